@@ -1,0 +1,1 @@
+"""Moments and sensitivity indices, exact from the cores."""

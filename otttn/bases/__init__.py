@@ -1,0 +1,1 @@
+"""Orthonormal bases of one input, with the constant function first."""

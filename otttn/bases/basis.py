@@ -1,0 +1,101 @@
+"""The one kind of basis: linear combinations of polynomial pieces."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+
+from otttn.bases.coordinate import IDENTITY, Coordinate
+from otttn.bases.measure import Measure
+from otttn.bases.piece import Piece, orthonormal_piece
+from otttn.kernels.program import Assembler, Program, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Orthonormal functions of one input, the constant first: the pieces' values times `mixing`.
+
+    Plain polynomials are a single piece and need no mixing.
+    """
+
+    pieces: tuple[Piece, ...]
+    mixing: np.ndarray | None = None
+
+    @property
+    def size(self) -> int:
+        return self.pieces[0].size if self.mixing is None else self.mixing.shape[1]
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.eye(self.size) if self.mixing is None else self.mixing
+
+    def truncated(self, size: int) -> Basis:
+        """The first `size` functions."""
+        if size >= self.size:
+            return self
+        if self.mixing is None:
+            return Basis((self.pieces[0].truncated(size),))
+        return Basis(self.pieces, self.mixing[:, :size])
+
+    def piece_rows(self) -> list[slice]:
+        """Each piece's rows in the mixing matrix."""
+        stops = np.cumsum([piece.size for piece in self.pieces])
+        return [slice(int(stop) - piece.size, int(stop)) for piece, stop in zip(self.pieces, stops)]
+
+    def emit_pieces(self, assembler: Assembler, x: Rows) -> Rows:
+        out = assembler.reserve(sum(piece.size for piece in self.pieces))
+        for piece, rows in zip(self.pieces, self.piece_rows()):
+            piece.emit(assembler, x, Rows(out.start + rows.start, piece.size))
+        return out
+
+    @cached_property
+    def _program(self) -> Program:
+        assembler = Assembler(1)
+        raw = self.emit_pieces(assembler, assembler.column(0))
+        return assembler.finish([raw if self.mixing is None else assembler.apply(self.mixing, [raw])])
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"pieces": self.pieces, "mixing": self.mixing}
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        return self._program(x[:, None])
+
+    def derivatives(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """First and second derivatives in the input."""
+        first, second = [], []
+        for piece in self.pieces:
+            _, slope, bend = (term[:, None] for term in piece.coordinate.jet(x))
+            differentiation = piece.differentiation()
+            once = piece.values(x) @ differentiation
+            first.append(once * slope)
+            second.append(once @ differentiation * slope**2 + once * bend)
+        return np.hstack(first) @ self.matrix, np.hstack(second) @ self.matrix
+
+
+def polynomials(measure: Measure, degree: int, coordinate: Coordinate = IDENTITY) -> Basis:
+    return Basis((orthonormal_piece(measure, coordinate, degree),))
+
+
+def weighted_values(measure: Measure, bases: Sequence[Basis]) -> list[np.ndarray]:
+    """Each basis on one rule that suits them all, scaled so that dot products are integrals."""
+    x, weights = measure.rule(sorted({cut for basis in bases for piece in basis.pieces for cut in piece.cuts}))
+    return [basis.values(x) * np.sqrt(weights)[:, None] for basis in bases]
+
+
+def orthonormalised(measure: Measure, functions: Basis, cut: float = 1e-6) -> Basis:
+    """Gram-Schmidt on any functions that start with the constant, in order; those nearly spanned are dropped."""
+    (table,) = weighted_values(measure, [functions])
+    kept: list[int] = []
+    span = np.empty((len(table), 0))
+    for index, column in enumerate(table.T):
+        rest = column - span @ (span.T @ column)
+        rest -= span @ (span.T @ rest)
+        if np.linalg.norm(rest) > cut * np.linalg.norm(column):
+            kept.append(index)
+            span = np.column_stack([span, rest / np.linalg.norm(rest)])
+    triangle = np.triu(span.T @ table[:, kept])
+    return Basis(functions.pieces, scipy.linalg.solve_triangular(triangle, functions.matrix[:, kept].T, trans="T").T)

@@ -1,0 +1,1 @@
+"""Higher-order principal component analysis of a function that can be called."""

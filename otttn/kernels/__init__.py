@@ -1,0 +1,1 @@
+"""Numba kernels: recurrences, contractions and Gram assembly."""

@@ -1,0 +1,32 @@
+"""How every kernel is compiled and handed its arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+# "contract" only fuses multiply-adds, so NaN and infinity keep their meaning.
+_OPTIONS = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and keep the machine code on disk wherever a folder can be written."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        return numba.njit(**_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A part of a kernel, never called from Python."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def frozen(values: Any) -> np.ndarray:
+    """A read-only, C-ordered float64 view: one array type, so each kernel compiles once."""
+    view = np.asarray(values, dtype=np.float64, order="C").view()
+    view.setflags(write=False)
+    return view

@@ -1,0 +1,180 @@
+"""One interpreter for every evaluation: a list of instructions run on a block of samples at a time.
+
+A block's workspace is a stack of rows with one lane per sample, small enough to stay in the cache
+from the basis recurrences to the root. Row 0 holds ones. `program.py` writes the instructions.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from otttn.kernels.compilation import inlined, kernel
+from otttn.kernels.lanes import LANES, ROW, address_of, aligned, fill, load, read, store
+
+CONTRACT, RECURRENCE, WARP, WINDOW, KRONECKER, DOT = range(6)
+AFFINE, LOGARITHM, ARCSINH, SATURATION = range(4)
+
+
+@inlined
+def contract(
+    out: int, size: int, a: int, a_size: int, b: int, b_size: int, core: int, a_step: int, b_step: int, step: int
+) -> None:
+    """out[k] = sum over i, j of core[i, j, k] a[i] b[j], four, then two, then one k at a time."""
+    k = 0
+    while k + 4 <= size:
+        s0 = s1 = s2 = s3 = fill(0.0)
+        for i in range(a_size):
+            left, entry = load(a + i * ROW), core + i * a_step + k * step
+            for j in range(b_size):
+                product = left * load(b + j * ROW)
+                s0 += product * read(entry)
+                s1 += product * read(entry + step)
+                s2 += product * read(entry + 2 * step)
+                s3 += product * read(entry + 3 * step)
+                entry += b_step
+        store(out + k * ROW, s0)
+        store(out + (k + 1) * ROW, s1)
+        store(out + (k + 2) * ROW, s2)
+        store(out + (k + 3) * ROW, s3)
+        k += 4
+    while k < size:
+        s0 = s1 = fill(0.0)
+        following = min(k + 1, size - 1) - k
+        for i in range(a_size):
+            t0 = t1 = fill(0.0)
+            entry = core + i * a_step + k * step
+            for j in range(b_size):
+                right = load(b + j * ROW)
+                t0 += right * read(entry)
+                t1 += right * read(entry + following * step)
+                entry += b_step
+            s0 += t0 * load(a + i * ROW)
+            s1 += t1 * load(a + i * ROW)
+        store(out + k * ROW, s0)
+        store(out + (k + following) * ROW, s1)
+        k += 2
+
+
+@inlined
+def _recurrence(out: int, size: int, argument: int, start: int, steps: int) -> None:
+    t = load(argument)
+    # Adding 0 t carries a NaN input through a basis that is only the constant.
+    previous, current = fill(0.0), load(start) + t * 0.0
+    store(out, current)
+    for k in range(1, size):
+        previous, current = current, (t * read(steps) + read(steps + 8)) * current - previous * read(steps + 16)
+        store(out + k * ROW, current)
+        steps += 24
+
+
+@inlined
+def _warp(out: int, argument: int, kind: int, parameters: int) -> None:
+    store(out, (load(argument) - read(parameters)) * read(parameters + 8))
+    if kind != AFFINE:
+        for lane in range(out, out + ROW, 8):
+            u = read(lane)
+            if kind == LOGARITHM:
+                store(lane, 0.0 if u < 1.0 else math.log(u))
+            elif kind == ARCSINH:
+                store(lane, math.asinh(u))
+            else:
+                store(lane, u / math.sqrt(1.0 + u * u))
+
+
+@inlined
+def _window(out: int, argument: int, parameters: int) -> None:
+    low, high, height = read(parameters), read(parameters + 8), read(parameters + 16)
+    for lane in range(0, ROW, 8):
+        x = read(argument + lane)
+        store(out + lane, height if (low <= x) & (x < high) else 0.0)
+
+
+@inlined
+def _execute(words: np.ndarray, first: int, stop: int, constants: int, workspace: int) -> None:
+    for line in range(first, stop):
+        operation, size, a_size, b_size = words[line, 0], words[line, 2], words[line, 4], words[line, 6]
+        out = workspace + words[line, 1] * ROW
+        a, b = workspace + words[line, 3] * ROW, workspace + words[line, 5] * ROW
+        data = constants + 8 * words[line, 7]
+        if operation == CONTRACT:
+            contract(out, size, a, a_size, b, b_size, data, 8 * words[line, 8], 8 * words[line, 9], 8 * words[line, 10])
+        elif operation == RECURRENCE:
+            _recurrence(out, size, a, b, data)
+        elif operation == WARP:
+            _warp(out, a, words[line, 8], data)
+        elif operation == WINDOW:
+            _window(out, a, data)
+        elif operation == KRONECKER:
+            for i in range(a_size):
+                for j in range(b_size):
+                    store(out + (i * b_size + j) * ROW, load(a + i * ROW) * load(b + j * ROW))
+        else:
+            sums = fill(0.0)
+            for i in range(a_size):
+                sums += load(a + i * ROW) * load(b + i * ROW)
+            store(out, sums)
+
+
+@kernel
+def run_on_points(
+    words: np.ndarray, constants: np.ndarray, rows: int, results: np.ndarray, points: np.ndarray, out: np.ndarray
+) -> None:
+    """Load each block of points into rows 1, 2, ..., run the instructions and copy out the rows in `results`."""
+    memory = aligned(rows * LANES)
+    workspace = address_of(memory)
+    count, width = points.shape
+    for row in range(width + 1):
+        store(workspace + row * ROW, fill(1.0))
+    for start in range(0, count, LANES):
+        used = min(LANES, count - start)
+        for column in range(width):
+            source, target = address_of(points) + 8 * (start * width + column), workspace + (column + 1) * ROW
+            for lane in range(used):
+                store(target + 8 * lane, read(source + 8 * lane * width))
+        _execute(words, np.int64(0), len(words), address_of(constants), workspace)
+        for column in range(len(results)):
+            for lane in range(used):
+                out[start + lane, column] = memory[results[column] * LANES + lane]
+
+
+@kernel
+def run_on_blocks(words: np.ndarray, first: int, stop: int, constants: np.ndarray, blocks: np.ndarray) -> None:
+    """Run some of the instructions in place on workspaces that are kept, one per block."""
+    for block in range(len(blocks)):
+        _execute(words, first, stop, address_of(constants), address_of(blocks) + block * blocks.strides[0])
+
+
+@kernel
+def triple_products(blocks: np.ndarray, rows: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """out[p] = scales[p] times the product of the three rows in rows[p], over all lanes of all blocks."""
+    out = np.empty((len(rows), len(blocks) * LANES))
+    for p in range(len(rows)):
+        a, b, c = rows[p, 0] * ROW, rows[p, 1] * ROW, rows[p, 2] * ROW
+        for block in range(len(blocks)):
+            base = address_of(blocks) + block * blocks.strides[0]
+            product = load(base + a) * load(base + b) * load(base + c) * scales[p]
+            store(address_of(out) + p * out.strides[0] + block * ROW, product)
+    return out
+
+
+@kernel
+def send(core: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The message out of a (len(a) len(b), rank) core, given its two incoming messages as blocks."""
+    size = core.shape[1]
+    out = aligned(len(a) * size * LANES).reshape(len(a), size, LANES)
+    for block in range(len(a)):
+        contract(
+            address_of(out) + block * size * ROW,
+            size,
+            address_of(a) + block * a.strides[0],
+            a.shape[1],
+            address_of(b) + block * b.strides[0],
+            b.shape[1],
+            address_of(core),
+            8 * size * b.shape[1],
+            8 * size,
+            8,
+        )
+    return out

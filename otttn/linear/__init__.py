@@ -1,0 +1,1 @@
+"""Dense linear algebra: least squares, sparse paths, truncation and designs."""

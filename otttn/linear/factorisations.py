@@ -1,0 +1,47 @@
+"""Thin calls into LAPACK: on small matrices, SciPy's and NumPy's own checks cost more than the work."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import lapack
+
+
+def qr(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """matrix = q @ r, where q has orthonormal columns and as few as the shape allows."""
+    if matrix.size > 20_000:
+        return np.linalg.qr(matrix)
+    packed, reflectors, _, _ = lapack.dgeqrf(matrix)
+    q = lapack.dorgqr(packed[:, : len(reflectors)], reflectors)[0]
+    return q, q.T @ matrix
+
+
+def svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    u, values, vt, failed = lapack.dgesdd(matrix, full_matrices=0)
+    if failed:
+        u, values, vt, failed = lapack.dgesvd(matrix, full_matrices=0)
+    if failed:
+        raise np.linalg.LinAlgError("The singular value decomposition did not converge.")
+    return u, values, vt
+
+
+def cholesky(gram: np.ndarray) -> np.ndarray:
+    """The lower factor of a semi-definite matrix, from its lower triangle.
+
+    The diagonal is raised by as little as makes the factor exist, which is the size of rounding errors.
+    """
+    diagonal = gram.diagonal() + 1e-300
+    for jitter in (1e-14, 1e-12, 1e-10, 1e-7, 1e-3):
+        raised = np.array(gram, order="F")
+        raised.ravel("K")[:: len(gram) + 1] = diagonal * (1 + jitter)
+        factor, failed = lapack.dpotrf(raised, lower=1, overwrite_a=1)
+        if not failed:
+            return factor
+    raise np.linalg.LinAlgError("The matrix is not positive semi-definite.")
+
+
+def solve_factored(factor: np.ndarray, right_side: np.ndarray) -> np.ndarray:
+    return lapack.dpotrs(factor, right_side, lower=1)[0]
+
+
+def invert_lower(factor: np.ndarray) -> np.ndarray:
+    return lapack.dtrtri(factor, lower=1)[0]

@@ -1,0 +1,1 @@
+"""Tree tensor networks: structure, algebra and evaluation."""

@@ -1,0 +1,60 @@
+"""Sums, products and inner products of tensors on the same tree."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from otttn.network.tensor import Tensor, along
+
+
+def _same_tree(tensors: Sequence[Tensor]) -> None:
+    if any(tensor.tree != tensors[0].tree for tensor in tensors):
+        raise ValueError("The tensors must be on the same tree.")
+
+
+def stacked(tensors: Sequence[Tensor]) -> Tensor:
+    """One tensor with the outputs of all, in order; ranks add up."""
+    _same_tree(tensors)
+    tree, cores = tensors[0].tree, []
+    for node in range(len(tree)):
+        parts = [tensor.cores[node] for tensor in tensors]
+        own = np.array(tree.edges(node)) >= tree.dimension
+        shapes = np.array([part.shape for part in parts])
+        starts = (np.cumsum(shapes, axis=0) - shapes) * own
+        core = np.zeros((starts + shapes).max(axis=0))
+        for part, start in zip(parts, starts):
+            core[tuple(slice(first, first + size) for first, size in zip(start, part.shape))] = part
+        cores.append(core)
+    return Tensor(tree, cores)
+
+
+def added(*tensors: Tensor) -> Tensor:
+    return stacked(tensors).map_outputs(np.vstack([np.eye(tensors[0].outputs)] * len(tensors)))
+
+
+def multiplied(left: Tensor, right: Tensor, tables: Sequence[np.ndarray]) -> Tensor:
+    """The pointwise product, output by output; ranks multiply.
+
+    tables[i][a, b] holds the coefficients of the product of input i's basis functions a and b.
+    """
+    _same_tree([left, right])
+    product = Tensor(left.tree, [np.kron(a, b) for a, b in zip(left.cores, right.cores)])
+    diagonal = np.eye(left.outputs**2)[:, :: left.outputs + 1]
+    matrices = {index: table.reshape(-1, table.shape[-1]).T for index, table in enumerate(tables)}
+    return product.map_inputs(matrices).map_outputs(diagonal)
+
+
+def inner(left: Tensor, right: Tensor, weights: dict[int, np.ndarray] | None = None) -> np.ndarray:
+    """The inner products of left's outputs (rows) with right's; `weights` scale some inputs' coefficients."""
+    _same_tree([left, right])
+    grams = {index: np.diag(weight) for index, weight in (weights or {}).items()}
+    for node, edges in enumerate(left.tree.children):
+        core = right.cores[node]
+        for axis, edge in enumerate(edges):
+            if edge in grams:
+                core = along(grams.pop(edge), core, axis)
+        gram = left.cores[node].reshape(-1, left.cores[node].shape[-1]).T @ core.reshape(-1, core.shape[-1])
+        grams[left.tree.dimension + node] = gram
+    return gram

@@ -1,0 +1,88 @@
+"""A tensor being changed one core at a time, with the messages of a sample kept up to date."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+import numpy as np
+
+from otttn.kernels.gram import normal_equations
+from otttn.kernels.lanes import empty_blocks, from_blocks
+from otttn.kernels.machine import send
+from otttn.linear.factorisations import qr
+from otttn.network.gauge import orthogonalised
+from otttn.network.tensor import Tensor, along, fold, unfold
+
+
+def _kronecker(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (a[:, :, None] * b[:, None]).reshape(len(a), -1, a.shape[2])
+
+
+class Environment:
+    """All cores but the centre are orthonormal towards it, and every edge holds its message towards it.
+
+    The centre's design matrix, the row-wise Kronecker product of its messages, therefore has
+    columns that are orthonormal under the inputs' law. `features` and `seed` are blocks.
+    """
+
+    def __init__(self, tensor: Tensor, features: Sequence[np.ndarray], seed: np.ndarray, count: int) -> None:
+        self.tree, self.count = tensor.tree, count
+        self.cores = list(orthogonalised(tensor).cores)
+        self.centre = self.tree.root
+        self._edges = [self.tree.edges(node) for node in range(len(self.tree))]
+        self._ones = empty_blocks(len(seed), 1)
+        self._ones[:] = 1.0
+        self._messages = [*features, *[seed] * len(self.cores)]
+        for node in range(self.tree.root):
+            self._send(node, self.cores[node].ndim - 1, self.cores[node].reshape(-1, self.cores[node].shape[-1]))
+
+    def tensor(self) -> Tensor:
+        return Tensor(self.tree, list(self.cores))
+
+    def tour(self) -> Iterator[int]:
+        """Make each node the centre once, depth first from the root, and come back to the root."""
+        dimension, path = self.tree.dimension, [enumerate(self.tree.children[self.centre])]
+        yield self.centre
+        while path:
+            axis, edge = next(path[-1], (None, 0))
+            if axis is None:
+                path.pop()
+                if path:
+                    self._move(self.cores[self.centre].ndim - 1, *self.tree.above[dimension + self.centre])
+            elif edge >= dimension:
+                self._move(axis, edge - dimension, self.cores[edge - dimension].ndim - 1)
+                yield self.centre
+                path.append(enumerate(self.tree.children[self.centre]))
+
+    def normal_equations(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        a, b, c = self._grouped([self._messages[edge] for edge in self._edges[self.centre]], 3)
+        return normal_equations(a, b, c, targets)
+
+    def design(self) -> np.ndarray:
+        return from_blocks(reduce(_kronecker, [self._messages[edge] for edge in self._edges[self.centre]]), self.count)
+
+    def values(self) -> np.ndarray:
+        *others, last = [self._messages[edge] for edge in self._edges[self.centre]]
+        core = np.array(self.cores[self.centre].reshape(-1, last.shape[1]), order="C")
+        return np.einsum("brl,brl->bl", send(core, *self._grouped(others, 2)), last).ravel()[: self.count]
+
+    def _grouped(self, messages: list[np.ndarray], count: int) -> list[np.ndarray]:
+        """Exactly `count` messages with the same Kronecker product."""
+        if len(messages) > count:
+            spare = len(messages) - count + 1
+            return [np.ascontiguousarray(reduce(_kronecker, messages[:spare])), *messages[spare:]]
+        return [self._ones] * (count - len(messages)) + messages
+
+    def _send(self, node: int, axis: int, matrix: np.ndarray) -> None:
+        edges = self._edges[node]
+        others = [self._messages[edge] for edge in edges if edge != edges[axis]]
+        self._messages[edges[axis]] = send(np.array(matrix, order="C"), *self._grouped(others, 2))
+
+    def _move(self, axis: int, neighbour: int, neighbour_axis: int) -> None:
+        core = self.cores[self.centre]
+        q, r = qr(unfold(core, axis))
+        self.cores[self.centre] = fold(q, core.shape, axis)
+        self.cores[neighbour] = along(r, self.cores[neighbour], neighbour_axis)
+        self._send(self.centre, axis, q)
+        self.centre = neighbour

@@ -1,0 +1,134 @@
+"""A tensor and its bases, seen as a function of the inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from otttn.bases.basis import Basis
+from otttn.bases.coordinate import Coordinate
+from otttn.kernels.program import ONES, Assembler, Program, Rows
+from otttn.network.messages import emit_down, emit_up
+from otttn.network.tensor import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class TensorFunction:
+    """offset + scale * tensor(bases(x)). The scale keeps the cores near one whatever the outputs' units."""
+
+    tensor: Tensor
+    bases: Sequence[Basis]
+    offset: np.ndarray
+    scale: np.ndarray
+
+    @staticmethod
+    def of(tensor: Tensor, bases: Sequence[Basis], offset: float | np.ndarray = 0.0) -> TensorFunction:
+        """Takes as many functions of each basis as the tensor uses."""
+        bases = [basis.truncated(size) for basis, size in zip(bases, tensor.sizes)]
+        return TensorFunction(tensor, bases, np.zeros(tensor.outputs) + offset, np.ones(tensor.outputs))
+
+    def __getstate__(self) -> dict[str, object]:
+        # Programs depend on the processor and are cheap to write again.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def rescaled(self, offset: np.ndarray, scale: np.ndarray) -> TensorFunction:
+        return replace(self, offset=offset + scale * self.offset, scale=scale * self.scale)
+
+    def marginal(self, outputs: Sequence[int]) -> TensorFunction:
+        chosen = list(outputs)
+        tensor = self.tensor.map_outputs(np.eye(self.tensor.outputs)[:, chosen])
+        return TensorFunction(tensor, self.bases, self.offset[chosen], self.scale[chosen])
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        values = self._values(points)
+        values += self.offset
+        return values
+
+    def gradient(self, points: np.ndarray) -> np.ndarray:
+        """(points, inputs, outputs)."""
+        program, coordinates = self._gradient
+        parts = program(points).reshape(len(points), len(coordinates), -1)
+        for column, (index, coordinate) in enumerate(coordinates):
+            if coordinate is not None:
+                parts[:, column] *= coordinate.jet(points[:, index])[1][:, None]
+        if len(coordinates) == len(self.bases):
+            return parts
+        return np.add.reduceat(parts, np.searchsorted([index for index, _ in coordinates], self.tensor.inputs), axis=1)
+
+    def hessian(self, point: np.ndarray) -> np.ndarray:
+        """(inputs, inputs, outputs) at one point: row i is the gradient with input i's basis differentiated."""
+        dimension, values, slopes = len(point), [], []
+        for index, basis in enumerate(self.bases):
+            x = point[index : index + 1]
+            first, second = basis.derivatives(x)
+            values.append(np.repeat(basis.values(x), dimension, axis=0))
+            slopes.append(np.repeat(first, dimension, axis=0))
+            values[-1][index], slopes[-1][index] = first, second
+        rows = self._gradient_from_features(np.hstack(values + slopes)).reshape(dimension, dimension, -1)
+        return (rows + rows.transpose(1, 0, 2)) / 2
+
+    @cached_property
+    def _on_pieces(self) -> Tensor:
+        """The tensor with the scale and the bases' mixing folded into its cores."""
+        mixings = {index: basis.mixing for index, basis in enumerate(self.bases) if basis.mixing is not None}
+        return self.tensor.map_inputs(mixings).scaled(self.scale)
+
+    @cached_property
+    def _values(self) -> Program:
+        tensor, assembler = self._on_pieces, Assembler(len(self.bases))
+        up: dict[int, Rows] = {}
+        for node, edges in enumerate(tensor.tree.children):
+            incoming = [
+                self.bases[edge].emit_pieces(assembler, assembler.column(edge)) if edge in tensor.inputs else up[edge]
+                for edge in edges
+            ]
+            up[len(self.bases) + node] = result = assembler.apply(tensor.cores[node], incoming)
+            for rows in incoming:
+                assembler.release(rows)
+        return assembler.finish([result])
+
+    @cached_property
+    def _gradient(self) -> tuple[Program, list[tuple[int, Coordinate | None]]]:
+        """Derivatives in each piece's coordinate; those in affine coordinates are already scaled to the input."""
+        assembler = Assembler(len(self.bases))
+        inputs = [basis.emit_pieces(assembler, assembler.column(index)) for index, basis in enumerate(self.bases)]
+        slopes, coordinates = [], []
+        for index, basis in enumerate(self.bases):
+            for piece, rows in zip(basis.pieces, basis.piece_rows()):
+                affine = piece.coordinate.is_affine
+                matrix = np.zeros((piece.size, inputs[index].size))
+                matrix[:, rows] = piece.differentiation() * (piece.coordinate.jet(np.zeros(1))[1] if affine else 1.0)
+                slopes.append((index, Rows(inputs[index].start + rows.start, piece.size), matrix))
+                coordinates.append((index, None if affine else piece.coordinate))
+        return _gradient_program(assembler, self._on_pieces, inputs, slopes), coordinates
+
+    @cached_property
+    def _gradient_from_features(self) -> Program:
+        """Takes all bases' values, then all their derivatives, in place of a point."""
+        sizes = self.tensor.sizes * 2
+        rows = [Rows(1 + int(stop) - size, size) for size, stop in zip(sizes, np.cumsum(sizes))]
+        slopes = [(index, part, np.eye(part.size)) for index, part in enumerate(rows[len(self.bases) :])]
+        return _gradient_program(Assembler(sum(sizes)), self.tensor.scaled(self.scale), rows[: len(self.bases)], slopes)
+
+
+def _gradient_program(
+    assembler: Assembler, tensor: Tensor, inputs: Sequence[Rows], slopes: Sequence[tuple[int, Rows, np.ndarray]]
+) -> Program:
+    """Each of `slopes` is (input, rows, matrix), where rows @ matrix is a derivative of that input's features."""
+    tree = tensor.tree
+    up, places = emit_up(assembler, tensor, inputs)
+    changes = []
+    for index, rows, matrix in slopes:
+        node, _ = tree.above[index]
+        edge, matrix = (tree.dimension + node, matrix @ tensor.cores[node]) if tree.is_leaf(node) else (index, matrix)
+        changes.append((edge, assembler.apply(matrix, [rows])))
+    by_output = []
+    for selector in np.eye(tensor.outputs):
+        down = emit_down(assembler, tensor, up, places, assembler.apply(selector[None], [ONES]), to_inputs=True)
+        by_output.append([assembler.dot(change, down[edge]) for edge, change in changes])
+        for rows in down.values():
+            assembler.release(rows)
+    return assembler.finish([rows for by_slope in zip(*by_output) for rows in by_slope])
