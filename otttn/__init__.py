@@ -1,1 +1,21 @@
-class AccuracyWarning(UserWarning): ...
+"""Tree tensor network metamodels for OpenTURNS."""
+
+from otttn.api.active import HOPCAAlgorithm
+from otttn.api.arguments import AccuracyWarning
+from otttn.api.execution import ModelError
+from otttn.api.passive import TreeTensorAlgorithm
+from otttn.api.result import TreeTensorResult
+from otttn.api.sobol import TreeTensorSobolIndices
+from otttn.api.tree import DimensionTree
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AccuracyWarning",
+    "DimensionTree",
+    "HOPCAAlgorithm",
+    "ModelError",
+    "TreeTensorAlgorithm",
+    "TreeTensorResult",
+    "TreeTensorSobolIndices",
+]

@@ -35,8 +35,12 @@ class Piece:
     def truncated(self, size: int) -> Piece:
         return replace(self, steps=self.steps[: size - 1])
 
+    def whole(self) -> Piece:
+        """The same polynomials, continued outside the interval."""
+        return replace(self, low=-np.inf, high=np.inf)
+
     def emit(self, assembler: Assembler, x: Rows, out: Rows) -> Rows:
-        start = assembler.window(x, self.low, self.high, self.height) if self.cuts else ONES
+        start = assembler.window(x, self.low, self.high, self.height) if self.cuts or self.height != 1 else ONES
         return assembler.recurrence(out, self.coordinate.emit(assembler, x), start, self.steps)
 
     def values(self, x: np.ndarray) -> np.ndarray:

@@ -52,7 +52,8 @@ def discretise(law: ContinuousLaw) -> Measure:
     edges = np.unique(np.concatenate([quantiles, law.singularities, *tails]).clip(law.lower, law.upper))
     edges = edges[np.isfinite(edges)]
     low, high = edges[:-1], edges[1:]
-    panels, densities, atoms, masses = [], [], [], []
+    panels: list[np.ndarray] = []
+    densities, atoms, masses = [], [], []
     while len(low):
         middle, width = (low + high) / 2, high - low
         density, mass = _integrate(law, low, high)

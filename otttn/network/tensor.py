@@ -89,7 +89,9 @@ class Tensor:
 
     def resized(self, sizes: Sequence[int]) -> Tensor:
         """Cut each input's coefficients, or pad them with zeros."""
-        return self.map_inputs({i: np.eye(new, old) for i, (new, old) in enumerate(zip(sizes, self.sizes)) if new != old})
+        return self.map_inputs(
+            {i: np.eye(new, old) for i, (new, old) in enumerate(zip(sizes, self.sizes)) if new != old}
+        )
 
 
 def along(matrix: np.ndarray, core: np.ndarray, axis: int) -> np.ndarray:

@@ -28,7 +28,7 @@ class Tree:
         stack: list[tuple[Iterator[Any], list[int]]] = [(_members([nested] if _is_input(nested) else nested), [])]
         while stack:
             members, found = stack[-1]
-            member = next(members, stack)
+            member: Any = next(members, stack)
             if member is stack:
                 stack.pop()
                 if not found:

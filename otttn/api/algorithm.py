@@ -1,0 +1,169 @@
+"""The settings and the last steps that both algorithms share."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import openturns as ot
+
+from otttn.api.arguments import AccuracyWarning, as_integer, as_positive
+from otttn.api.result import Study, TreeTensorResult
+from otttn.api.tree import DimensionTree
+from otttn.bases.basis import Basis
+from otttn.bases.families import fixed_degree_basis
+from otttn.bases.law import InputLaw
+from otttn.network.constraints import Constraints
+from otttn.network.tree import Tree
+
+MOST_INPUTS = 2000
+HIGHEST_DEGREE = 100
+HIGHEST_RANK = 1000
+_POOR_ERROR = 0.1**0.5
+
+
+class Algorithm:
+    """Whatever is left unset is chosen from the runs. Passing None to a setter unsets it again."""
+
+    def __init__(self, distribution: ot.Distribution) -> None:
+        self._distribution = distribution
+        self._dimension = as_integer(distribution.getDimension(), "number of inputs", 1, MOST_INPUTS)
+        self._tolerance: float | None = None
+        self._degree: int | list[int] | None = None
+        self._ranks: int | list[int] | None = None
+        self._maximum_rank: int | None = None
+        self._tree: DimensionTree | None = None
+        self._tree_adaptation: bool | None = None
+        self._verbose: bool | None = None
+        self._result: TreeTensorResult | None = None
+
+    def getDistribution(self) -> ot.Distribution:
+        return ot.Distribution(self._distribution)
+
+    def setTolerance(self, tolerance: float | None) -> None:
+        """Stop once the RMS error over the output's standard deviation is this small, and warn if it never is."""
+        self._tolerance = None if tolerance is None else as_positive(tolerance, "tolerance")
+
+    def getTolerance(self) -> float | None:
+        return self._tolerance
+
+    def setDegree(self, degree: int | Sequence[int] | None) -> None:
+        """Use polynomials of this degree, for all inputs or one each; less where a law has few levels or moments."""
+        degrees = _integers(degree, "degree", 0, HIGHEST_DEGREE)
+        if isinstance(degrees, list):
+            self._check_one_per_input(degrees, "degrees")
+        self._degree = degrees
+
+    def getDegree(self) -> int | list[int] | None:
+        return self._degree
+
+    def setRanks(self, ranks: int | Sequence[int] | None) -> None:
+        """Fix the ranks: one for all edges, or one per edge in the order of the tree's subsets.
+
+        A rank that the neighbouring edges could not fill is lowered.
+        """
+        self._ranks = _integers(ranks, "rank", 1, HIGHEST_RANK)
+
+    def getRanks(self) -> int | list[int] | None:
+        return self._ranks
+
+    def setMaximumRank(self, rank: int | None) -> None:
+        self._maximum_rank = None if rank is None else as_integer(rank, "maximum rank", 1, HIGHEST_RANK)
+
+    def getMaximumRank(self) -> int | None:
+        return self._maximum_rank
+
+    def setTree(self, tree: DimensionTree | Sequence[Any] | None) -> None:
+        """Fix the tree, or with ``setTreeAdaptation(True)`` start from it."""
+        tree = tree if tree is None or isinstance(tree, DimensionTree) else DimensionTree(tree)
+        if tree is not None and tree.getDimension() != self._dimension:
+            raise ValueError(f"The tree has {tree.getDimension()} inputs, but the problem has {self._dimension}.")
+        self._tree = tree
+
+    def getTree(self) -> DimensionTree | None:
+        return self._tree
+
+    def setTreeAdaptation(self, adapt: bool) -> None:
+        self._tree_adaptation = bool(adapt)
+
+    def getTreeAdaptation(self) -> bool:
+        """By default the tree is adapted unless it, or a rank per edge, was set."""
+        if self._tree_adaptation is None:
+            return self._tree is None and not isinstance(self._ranks, list)
+        return self._tree_adaptation
+
+    def setVerbose(self, verbose: bool | None) -> None:
+        """Show progress always or never. By default it shows on long work, in terminals and notebooks."""
+        self._verbose = None if verbose is None else bool(verbose)
+
+    def getVerbose(self) -> bool:
+        return bool(self._verbose)
+
+    def getResult(self) -> TreeTensorResult:
+        if self._result is None:
+            raise RuntimeError("There is no result yet: call run() first.")
+        return self._result
+
+    def _check_one_per_input(self, values: Sequence[Any], what: str) -> None:
+        if len(values) != self._dimension:
+            raise ValueError(f"{len(values)} {what} were given for {self._dimension} inputs.")
+
+    def _imposed_bases(self, law: InputLaw) -> list[Basis | None]:
+        if self._degree is None:
+            return [None] * self._dimension
+        degrees = np.broadcast_to(self._degree, self._dimension).tolist()
+        return [fixed_degree_basis(measure, degree) for measure, degree in zip(law.marginals, degrees)]
+
+    def _constraints(self, law: InputLaw) -> Constraints:
+        adapt = self.getTreeAdaptation()
+        tree = self._tree._tree if self._tree else None
+        if tree is None and (self._ranks is not None or not adapt):
+            tree = Tree.balanced(range(self._dimension))
+        ranks = None
+        if tree is not None and self._ranks is not None:
+            ranks = self._ranks if isinstance(self._ranks, list) else [self._ranks] * tree.root
+            if len(ranks) != tree.root:
+                raise ValueError(f"{len(ranks)} ranks were given, but the tree has {tree.root} edges.")
+            if adapt and isinstance(self._ranks, list):
+                raise ValueError("One rank per edge needs a fixed tree, but tree adaptation is on.")
+            if max(ranks, default=1) > (self._maximum_rank or HIGHEST_RANK):
+                raise ValueError(f"A rank of {max(ranks)} was set, above the maximum rank of {self._maximum_rank}.")
+        return Constraints(self._imposed_bases(law), self._tolerance, tree, adapt, ranks, self._maximum_rank)
+
+    def _finish(self, study: Study, tolerance: float | None) -> None:
+        """Keep the result before warning, so that it survives warnings turned into errors."""
+        reasons = list(study.warnings)
+        worst = int(np.argmax(study.errors))
+        error, name = study.errors[worst], study.output_names[worst]
+        if error > _POOR_ERROR:
+            reasons.append(
+                f"The metamodel of {name} is poor: its estimated error is {error:.2g} (Q2 = {1 - error**2:.2f}). "
+                "More runs are needed, or the output is mostly noise."
+            )
+        if tolerance is not None and error > tolerance:
+            reasons.append(
+                f"The tolerance of {tolerance:.2g} was missed: the estimated error of {name} is {error:.2g}."
+            )
+        self._result = TreeTensorResult(replace(study, warnings=tuple(reasons)))
+        for reason in reasons:
+            warnings.warn(reason, AccuracyWarning, stacklevel=3)
+
+
+def _integers(values: Any, what: str, least: int, most: int) -> int | list[int] | None:
+    if values is None:
+        return None
+    if np.ndim(values) == 0:
+        return as_integer(values, what, least, most)
+    return [as_integer(value, what, least, most) for value in values]
+
+
+def input_names(distribution: ot.Distribution, *others: Sequence[str] | None) -> list[str]:
+    """The first of the given names that are more than OpenTURNS' placeholders, then the distribution's."""
+    own = list(distribution.getDescription())
+    for names in (*others, own):
+        if names and [name.upper() for name in names] != [f"X{index}" for index in range(len(names))]:
+            return list(names)
+    return next(list(names) for names in (*others, own) if names)

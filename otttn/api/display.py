@@ -1,0 +1,60 @@
+"""Tables for terminals and notebooks, and progress on long work."""
+
+from __future__ import annotations
+
+import html
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+_MOST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A title, labelled facts, one table and any warnings. Every string is plain text."""
+
+    title: str
+    facts: dict[str, str]
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    warnings: Sequence[str] = ()
+
+    def _lines(self) -> list[Sequence[str]]:
+        hidden = len(self.rows) - _MOST_ROWS
+        more = [[f"({hidden} more)", *[""] * (len(self.header) - 1)]] if hidden > 0 else []
+        return [self.header, *self.rows[:_MOST_ROWS], *more]
+
+    def text(self) -> str:
+        widths = [max(map(len, column)) for column in zip(*self._lines())]
+        facts = [f"  {label}: {value}" for label, value in self.facts.items()]
+        table = ["  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in self._lines()]
+        return "\n".join([self.title, *facts, *table, *(f"  Warning: {warning}" for warning in self.warnings)])
+
+    def html(self) -> str:
+        def tagged(tag: str, texts: Sequence[str]) -> str:
+            return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
+
+        header, *rows = self._lines()
+        facts = tagged("li", [f"{label}: {value}" for label, value in self.facts.items()])
+        table = f"<tr>{tagged('th', header)}</tr>" + "".join(f"<tr>{tagged('td', row)}</tr>" for row in rows)
+        warnings = tagged("p", [f"Warning: {warning}" for warning in self.warnings])
+        # The class keeps notebooks from reading dollar signs in names as formulas.
+        body = f"{tagged('b', [self.title])}<ul>{facts}</ul><table>{table}</table>{warnings}"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def shortened(text: str, most: int = 200) -> str:
+    return text if len(text) <= most else text[: most - 4] + " ..."
+
+
+def progress_bar(title: str, unit: str, verbose: bool | None, total: int | None = None) -> Any:
+    """Unless told otherwise, it shows only in a terminal or a notebook, and only once the work has taken a while."""
+    from tqdm import auto, std
+
+    interactive = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    shown = interactive if verbose is None else verbose
+    # The monitor is a thread that would outlive the fit and make a later fork unsafe.
+    kind = type("Progress", (auto.tqdm if shown else std.tqdm,), {"monitor_interval": 0})
+    return kind(desc=title, unit=unit, total=total, disable=not shown, delay=0 if verbose else 2, leave=bool(verbose))

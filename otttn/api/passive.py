@@ -1,0 +1,177 @@
+"""Learning from a sample."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import openturns as ot
+from threadpoolctl import threadpool_limits
+
+from otttn.api.algorithm import Algorithm, input_names
+from otttn.api.arguments import (
+    as_choice,
+    as_distribution,
+    as_integer,
+    as_model,
+    as_sample,
+    as_table,
+    column_names,
+    default_names,
+    draw_seed,
+)
+from otttn.api.display import progress_bar
+from otttn.api.execution import ModelError, ModelRunner
+from otttn.api.marginals import law_of
+from otttn.api.result import Study
+from otttn.hopca.oracle import Oracle, points_of
+from otttn.learning.alternating import LearningOptions
+from otttn.learning.fitting import fit
+from otttn.learning.observations import Runs
+from otttn.learning.selection import Record
+from otttn.learning.sweeps import REGULARISATIONS
+
+
+def _paired_tables(inputs: Any, outputs: Any, kind: str = "") -> tuple[np.ndarray, np.ndarray]:
+    x, y = as_table(inputs, f"{kind}input sample"), as_table(outputs, f"{kind}output sample")
+    if len(x) != len(y):
+        raise ValueError(f"The {kind}input sample has {len(x)} rows, but the {kind}output sample has {len(y)}.")
+    if len(x) < 2:
+        raise ValueError(f"The {kind}sample has {len(x)} row{'s' * (len(x) != 1)}, but at least 2 are needed.")
+    return x, y
+
+
+class TreeTensorAlgorithm(Algorithm):
+    """Learns a tree tensor network from runs that were already made.
+
+    Parameters
+    ----------
+    inputSample, outputSample : tables of numbers
+        One row per run: ``ot.Sample``, arrays, lists or pandas objects.
+    distribution : ot.Distribution, optional
+        The law of the inputs, under which errors, moments and indices are taken. By default it is
+        estimated from the sample.
+    """
+
+    def __init__(self, inputSample: Any, outputSample: Any, distribution: ot.Distribution | None = None) -> None:
+        self._x, self._y = _paired_tables(inputSample, outputSample)
+        super().__init__(as_distribution(distribution))
+        if self._x.shape[1] != self._dimension:
+            raise ValueError(
+                f"The input sample has {self._x.shape[1]} columns, but the distribution has {self._dimension}."
+            )
+        self._input_names = input_names(self._distribution, column_names(inputSample))
+        self._output_names = column_names(outputSample) or default_names("y", self._y.shape[1])
+        self._weights = np.ones(len(self._x))
+        self._options = LearningOptions()
+
+    @staticmethod
+    def BuildFromModel(model: ot.Function, distribution: ot.Distribution, design: Any) -> TreeTensorAlgorithm:
+        """Run the model on a design: a number of random points, or an ``ot.WeightedExperiment``.
+
+        If the model fails, the ``ModelError`` holds the runs that finished.
+        """
+        distribution = as_distribution(distribution)
+        model, weights = as_model(model, distribution), None
+        if isinstance(design, ot.WeightedExperiment | ot.WeightedExperimentImplementation):
+            points, weights = design.generateWithWeights()
+        else:
+            points = distribution.getSample(as_integer(design, "design size", 2))
+        x = np.array(points)
+        if x.shape[1] != distribution.getDimension():
+            raise ValueError(
+                f"The experiment has dimension {x.shape[1]}, but the distribution has {distribution.getDimension()}."
+            )
+        names = input_names(distribution, list(distribution.getDescription()), list(model.getInputDescription()))
+        finished: dict[bytes, np.ndarray] = {}
+        try:
+            y = Oracle(ModelRunner(model), model.getOutputDimension(), len(x), finished)(x)
+        except ModelError as error:
+            error.inputSample = as_sample(points_of(list(finished), x.shape[1]), names)
+            error.outputSample = as_sample(np.array(list(finished.values())), model.getOutputDescription())
+            raise
+        algorithm = TreeTensorAlgorithm(as_sample(x, names), as_sample(y, model.getOutputDescription()), distribution)
+        # Sparse grids have negative weights, which suit quadrature but not least squares.
+        if weights is not None and min(weights) >= 0:
+            algorithm.setWeights(weights)
+        return algorithm
+
+    def getInputSample(self) -> ot.Sample:
+        return as_sample(self._x, self._input_names)
+
+    def getOutputSample(self) -> ot.Sample:
+        return as_sample(self._y, self._output_names)
+
+    def setWeights(self, weights: Any) -> None:
+        """One weight per run, with which the sample stands for the distribution. Only their ratios matter."""
+        values = as_table(weights, "weights").ravel()
+        if len(values) != len(self._x):
+            raise ValueError(f"{len(values)} weights were given for {len(self._x)} runs.")
+        if values.min() < 0:
+            raise ValueError(f"Weights cannot be negative, but that of row {values.argmin()} is {values.min()}.")
+        if np.count_nonzero(values) < 2:
+            raise ValueError(f"At least 2 weights must be positive, not {np.count_nonzero(values)}.")
+        self._weights = values
+
+    def getWeights(self) -> ot.Point:
+        return ot.Point(self._weights)
+
+    def setMethod(self, method: str) -> None:
+        """``"automatic"``, the default learner, or ``"alternating"``, the published adaptive sweeps."""
+        self._options = replace(self._options, method=as_choice(method, "method", ("automatic", "alternating")))
+
+    def getMethod(self) -> str:
+        return self._options.method
+
+    def setRegularisation(self, kind: str) -> None:
+        """How the alternating method solves a core: ``"none"``, ``"ridge"``, ``"lasso"`` or ``"working-sets"``.
+
+        Any but the first also selects that method.
+        """
+        self._options = replace(self._options, regularisation=as_choice(kind, "regularisation", REGULARISATIONS))
+
+    def getRegularisation(self) -> str:
+        return self._options.regularisation
+
+    def setModelSelection(self, kind: str) -> None:
+        """``"cross-validation"``, or ``"slope-heuristics"``, which also selects the alternating method."""
+        choices = ("cross-validation", "slope-heuristics")
+        self._options = replace(self._options, selection=as_choice(kind, "model selection", choices))
+
+    def getModelSelection(self) -> str:
+        return self._options.selection
+
+    def setValidationSample(self, inputSample: Any, outputSample: Any) -> None:
+        """Choose among the candidates, and estimate the error, on these runs. They are not fitted."""
+        x, y = _paired_tables(inputSample, outputSample, "validation ")
+        if (x.shape[1], y.shape[1]) != (self._dimension, self._y.shape[1]):
+            raise ValueError(
+                f"The validation sample has {x.shape[1]} inputs and {y.shape[1]} outputs, but the training sample has "
+                f"{self._dimension} and {self._y.shape[1]}."
+            )
+        self._options = replace(self._options, validation=Runs(x, y, np.ones(len(x))))
+
+    def run(self) -> None:
+        rng = np.random.default_rng(draw_seed())
+        law = law_of(self._distribution, rng)
+        constraints = self._constraints(law)
+        # The matrices are small: threads in BLAS cost more than they give.
+        with threadpool_limits(1, "blas"), progress_bar("Fitting", " candidates", self._verbose) as bar:
+
+            def report(record: Record) -> None:
+                bar.set_postfix_str(f"{record.origin}: error {record.error:.1e}", refresh=False)
+                bar.update()
+
+            outcome = fit(Runs(self._x, self._y, self._weights), law, constraints, self._options, rng, report)
+        study = Study(
+            outcome.function,
+            outcome.errors,
+            outcome.history,
+            self._distribution,
+            self._x,
+            self._y,
+            self._input_names,
+            self._output_names,
+        )
+        self._finish(study, self._tolerance)

@@ -1,0 +1,79 @@
+"""The coordinates and bases that are worth trying on an input."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.linalg
+
+from otttn.bases.basis import Basis, orthonormalised, polynomials
+from otttn.bases.coordinate import IDENTITY, Coordinate
+from otttn.bases.measure import Measure
+from otttn.bases.piece import orthonormal_piece
+from otttn.kernels.machine import ARCSINH, LOGARITHM, SATURATION
+
+
+def logarithm(measure: Measure, pole: float) -> Coordinate:
+    """log |x - pole|, for a pole outside the support or on its edge.
+
+    It is constant next to the pole and past it, so predictions there stay finite.
+    """
+    x, weights = measure.rule()
+    if pole > measure.median:
+        x, weights = x[::-1], weights[::-1]
+    nearest = x[np.searchsorted(np.cumsum(weights), 1e-30)]
+    return IDENTITY.then(LOGARITHM, pole, 4 / ((nearest - pole) or 1e-16 * (measure.median - pole)))
+
+
+def saturating(measure: Measure, coordinate: Coordinate, width: float) -> Coordinate:
+    """The coordinate, levelling off `width` spreads from the median: its polynomials are bounded."""
+    low, middle, high = coordinate(measure.quantile(np.array([0.1587, 0.5, 0.8413])))
+    return coordinate.then(SATURATION, middle, 2 / (width * (abs(high - low) or measure.spread)))
+
+
+def reach(measure: Measure, coordinate: Coordinate) -> float:
+    """How far the tails go, in units of the bulk's half width: 1.25 for a uniform law and 3.7 for a normal one."""
+    lowest, low, middle, high, highest = coordinate(measure.quantile(np.array([1e-6, 0.1, 0.5, 0.9, 1 - 1e-6])))
+    return 2 * max(abs(highest - middle), abs(middle - lowest)) / (abs(high - low) or np.inf)
+
+
+def natural_coordinate(measure: Measure) -> Coordinate:
+    """The input itself, unless its tails are so long that polynomials converge slowly or not at all."""
+    if measure.is_discrete or reach(measure, IDENTITY) < 6:
+        return IDENTITY
+    for bound in (measure.lower, measure.upper):
+        if np.isfinite(bound) and reach(measure, logarithm(measure, bound)) < 5:
+            return logarithm(measure, bound)
+    return IDENTITY if reach(measure, IDENTITY) < 13 else IDENTITY.then(ARCSINH, measure.median, 0.5 / measure.spread)
+
+
+def default_basis(measure: Measure, degree: int) -> Basis:
+    return polynomials(measure, degree, natural_coordinate(measure))
+
+
+def fixed_degree_basis(measure: Measure, degree: int) -> Basis:
+    """Polynomials in the input itself, as far as its moments allow."""
+    plain = polynomials(measure, degree)
+    return plain if plain.size > degree or measure.is_discrete else default_basis(measure, degree)
+
+
+def kinked(measure: Measure, degree: int, coordinate: Coordinate, knots: Sequence[float], orders: range) -> Basis:
+    """Polynomials, plus at each knot the one-sided powers of the given orders: 0 is a jump and 1 a kink.
+
+    The functions come by increasing order, so that they can be damped like degrees.
+    """
+    pieces = [orthonormal_piece(measure, coordinate, degree)]
+    blocks, ranks = [np.eye(pieces[0].size)], list(np.arange(pieces[0].size, dtype=float))
+    for knot in knots:
+        side = (knot, np.inf) if knot > measure.median else (-np.inf, knot)
+        pieces.append(orthonormal_piece(measure, coordinate, orders[-1], *side))
+        piece = pieces[-1]
+        # Row j holds the j-th derivatives at the knot, so the inverse's columns are the powers.
+        jets = [piece.whole().values(np.array([knot]))[0]]
+        for _ in range(piece.size - 1):
+            jets.append(jets[-1] @ piece.differentiation())
+        blocks.append(np.linalg.inv(jets)[:, orders[0] :])
+        ranks += [order + 0.5 for order in range(orders[0], piece.size)]
+    mixing = scipy.linalg.block_diag(*blocks)[:, np.argsort(ranks, kind="stable")]
+    return orthonormalised(measure, Basis(tuple(pieces), mixing))

@@ -1,0 +1,29 @@
+"""The law of all inputs together, as the numerical layers see it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from otttn.bases.measure import Measure
+
+
+@dataclass(frozen=True)
+class InputLaw:
+    """`draw(count)` returns random points of the joint law, dependence included."""
+
+    marginals: Sequence[Measure]
+    draw: Callable[[int], np.ndarray]
+    independent: bool = True
+
+    @property
+    def dimension(self) -> int:
+        return len(self.marginals)
+
+    def stratified(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """A Latin hypercube under the product of the marginals."""
+        return np.column_stack(
+            [marginal.quantile((rng.permutation(count) + rng.random(count)) / count) for marginal in self.marginals]
+        )

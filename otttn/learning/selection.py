@@ -1,0 +1,63 @@
+"""Candidates, and the choice among them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from otttn.network.function import TensorFunction
+
+
+@dataclass(frozen=True)
+class Record:
+    """What is remembered of a candidate: errors are RMS over the outputs, in units of their deviations."""
+
+    origin: str
+    complexity: int
+    training_error: float
+    error: float
+    runs: int
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A learner's answer, with one error estimate per output."""
+
+    function: TensorFunction
+    errors: np.ndarray
+    history: Sequence[Record]
+
+
+Report = Callable[[Record], None]
+
+
+def rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
+def simplest_of_the_best(records: Sequence[Record]) -> int:
+    """Among the candidates whose error cannot be told from the least, the one with the fewest coefficients."""
+    least = min(record.error for record in records)
+    close = [index for index, record in enumerate(records) if record.error <= 1.02 * least + 1e-13]
+    return min(close, key=lambda index: records[index].complexity)
+
+
+def by_slope_heuristics(records: Sequence[Record]) -> int:
+    """Minimise risk + penalty * complexity, at twice the penalty where the chosen complexity jumps most.
+
+    The method is Birge and Massart's, as used for tensor networks by Michel and Nouy (2020).
+    """
+    risks = np.array([max(record.training_error, 1e-13) ** 2 for record in records])
+    complexities = np.array([record.complexity for record in records], dtype=float)
+    current, jumps = int(np.lexsort((complexities, risks))[0]), [(0.0, 0.0)]
+    while np.any(simpler := complexities < complexities[current]):
+        penalties = (risks - risks[current]) / np.where(simpler, complexities[current] - complexities, np.nan)
+        following = int(np.nanargmin(penalties))
+        # Past this point a step buys far more than fitting noise would, so the jump lies behind.
+        if risks[following] > 4 * risks[current] and 2 * complexities[current] < records[current].runs:
+            break
+        jumps.append((complexities[current] - complexities[following], penalties[following]))
+        current = following
+    return int(np.lexsort((complexities, risks + 2 * max(jumps)[1] * complexities))[0])

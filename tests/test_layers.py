@@ -1,0 +1,43 @@
+"""The import rules between layers."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import otttn
+
+PACKAGE = Path(otttn.__file__).parent
+BELOW = {
+    "kernels": set(),
+    "linear": {"kernels"},
+    "bases": {"kernels"},
+    "network": {"kernels", "linear", "bases"},
+    "analysis": {"network"},
+    "hopca": {"kernels", "linear", "bases", "network"},
+    "learning": {"kernels", "linear", "bases", "network", "analysis", "hopca"},
+    "api": {"kernels", "linear", "bases", "network", "analysis", "hopca", "learning"},
+}
+OWNERS = {"openturns": "api", "tqdm": "api", "numba": "kernels", "llvmlite": "kernels"}
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield node.module.split(".")
+
+
+def test_every_folder_is_a_layer():
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(BELOW)
+
+
+@pytest.mark.parametrize("layer", BELOW)
+def test_a_layer_imports_only_what_lies_below_it(layer):
+    for path in (PACKAGE / layer).rglob("*.py"):
+        for package, *rest in imported(path):
+            assert OWNERS.get(package, layer) == layer, f"{path} imports {package}"
+            assert package != "otttn" or (rest and rest[0] in BELOW[layer] | {layer}), f"{path} imports {rest}"
+            assert layer != "kernels" or package != "scipy", f"{path} imports SciPy"
