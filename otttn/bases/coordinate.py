@@ -46,6 +46,11 @@ class Coordinate:
     def is_affine(self) -> bool:
         return all(warp.kind == AFFINE for warp in self.warps)
 
+    @property
+    def kinks(self) -> list[float]:
+        """Where a logarithm of the input turns constant."""
+        return [warp.shift + 1 / warp.scale for warp in self.warps[:1] if warp.kind == LOGARITHM]
+
     def jet(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         slope, bend = np.ones_like(x), np.zeros_like(x)
         for warp in self.warps:

@@ -15,15 +15,15 @@ from otttn.kernels.machine import ARCSINH, LOGARITHM, SATURATION
 
 
 def logarithm(measure: Measure, pole: float) -> Coordinate:
-    """log |x - pole|, for a pole outside the support or on its edge.
+    """log |x - pole|, for a pole outside the support, on its edge or far in a tail.
 
     It is constant next to the pole and past it, so predictions there stay finite.
     """
     x, weights = measure.rule()
     if pole > measure.median:
         x, weights = x[::-1], weights[::-1]
-    nearest = x[np.searchsorted(np.cumsum(weights), 1e-30)]
-    return IDENTITY.then(LOGARITHM, pole, 4 / ((nearest - pole) or 1e-16 * (measure.median - pole)))
+    closest = (x[np.searchsorted(np.cumsum(weights), 1e-30)] - pole) / (measure.median - pole)
+    return IDENTITY.then(LOGARITHM, pole, 1 / ((closest / 4 if closest > 0 else 0.03) * (measure.median - pole)))
 
 
 def saturating(measure: Measure, coordinate: Coordinate, width: float) -> Coordinate:
@@ -48,6 +48,33 @@ def natural_coordinate(measure: Measure) -> Coordinate:
     return IDENTITY if reach(measure, IDENTITY) < 13 else IDENTITY.then(ARCSINH, measure.median, 0.5 / measure.spread)
 
 
+def physical_coordinate(measure: Measure) -> Coordinate:
+    """The logarithm of an input that keeps its sign, in which power laws are entire; otherwise the natural one."""
+    low, high = measure.quantile(np.array([1e-6, 1 - 1e-6]))
+    away = min(abs(low), abs(high)) > 0.02 * abs(measure.median) and low * high > 0
+    return logarithm(measure, 0.0) if away and not measure.is_discrete else natural_coordinate(measure)
+
+
+def bounded_coordinate(measure: Measure) -> Coordinate:
+    """One whose polynomials cannot run away in the tails."""
+    natural = natural_coordinate(measure)
+    return saturating(measure, natural, 3.0) if reach(measure, natural) > 3 else natural
+
+
+def coordinates(measure: Measure) -> list[Coordinate]:
+    """Each suits functions that are singular somewhere else: past either end, or off the real axis."""
+    natural = natural_coordinate(measure)
+    found = [IDENTITY, natural, physical_coordinate(measure), bounded_coordinate(measure)]
+    found += [saturating(measure, natural, width) for width in (1.5, 6.0)]
+    for bound, side in ((measure.lower, -1), (measure.upper, 1)):
+        if np.isfinite(bound):
+            found += [logarithm(measure, bound + side * gap * measure.spread) for gap in (0.05, 0.6, 3.0)]
+        else:
+            edge = float(measure.quantile(0.5 + side * (0.5 - 1e-7)))
+            found.append(logarithm(measure, edge + side * measure.spread))
+    return list(dict.fromkeys(found))
+
+
 def default_basis(measure: Measure, degree: int) -> Basis:
     return polynomials(measure, degree, natural_coordinate(measure))
 
@@ -58,14 +85,14 @@ def fixed_degree_basis(measure: Measure, degree: int) -> Basis:
     return plain if plain.size > degree or measure.is_discrete else default_basis(measure, degree)
 
 
-def kinked(measure: Measure, degree: int, coordinate: Coordinate, knots: Sequence[float], orders: range) -> Basis:
+def kinked(measure: Measure, degree: int, coordinate: Coordinate, knots: Sequence[tuple[float, range]]) -> Basis:
     """Polynomials, plus at each knot the one-sided powers of the given orders: 0 is a jump and 1 a kink.
 
     The functions come by increasing order, so that they can be damped like degrees.
     """
     pieces = [orthonormal_piece(measure, coordinate, degree)]
     blocks, ranks = [np.eye(pieces[0].size)], list(np.arange(pieces[0].size, dtype=float))
-    for knot in knots:
+    for knot, orders in knots:
         side = (knot, np.inf) if knot > measure.median else (-np.inf, knot)
         pieces.append(orthonormal_piece(measure, coordinate, orders[-1], *side))
         piece = pieces[-1]

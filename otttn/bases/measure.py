@@ -47,6 +47,13 @@ class Measure:
 
     def rule(self, cuts: Sequence[float] = ()) -> tuple[np.ndarray, np.ndarray]:
         """Sorted nodes and weights of sum one, accurate for functions that are smooth between the cuts."""
+        return self._cut_rule(cuts) if np.isfinite(cuts).any() else self._whole_rule
+
+    @cached_property
+    def _whole_rule(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._cut_rule(())
+
+    def _cut_rule(self, cuts: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
         panels, density = self.panels, self.density
         for cut in cuts:
             for index in np.flatnonzero((panels[:, 0] < cut) & (cut < panels[:, 1])):

@@ -30,7 +30,8 @@ class Piece:
 
     @property
     def cuts(self) -> list[float]:
-        return [end for end in (self.low, self.high) if np.isfinite(end)]
+        """Where the functions are not smooth."""
+        return [end for end in (self.low, self.high, *self.coordinate.kinks) if np.isfinite(end)]
 
     def truncated(self, size: int) -> Piece:
         return replace(self, steps=self.steps[: size - 1])
@@ -40,7 +41,8 @@ class Piece:
         return replace(self, low=-np.inf, high=np.inf)
 
     def emit(self, assembler: Assembler, x: Rows, out: Rows) -> Rows:
-        start = assembler.window(x, self.low, self.high, self.height) if self.cuts or self.height != 1 else ONES
+        plain = (self.low, self.high, self.height) == (-np.inf, np.inf, 1)
+        start = ONES if plain else assembler.window(x, self.low, self.high, self.height)
         return assembler.recurrence(out, self.coordinate.emit(assembler, x), start, self.steps)
 
     def values(self, x: np.ndarray) -> np.ndarray:
@@ -65,7 +67,7 @@ def orthonormal_piece(
 
     The degree comes out lower than asked where the law has too few moments or too few levels.
     """
-    x, weights = measure.rule([end for end in (low, high) if np.isfinite(end)])
+    x, weights = measure.rule([low, high, *coordinate.kinks])
     inside = (low <= x) & (x < high)
     x, weights = x[inside], weights[inside]
     mass, t = weights.sum(), coordinate(x)

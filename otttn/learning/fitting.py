@@ -9,6 +9,7 @@ import numpy as np
 from otttn.bases.law import InputLaw
 from otttn.learning.alternating import LearningOptions, learn_by_sweeps
 from otttn.learning.observations import Runs
+from otttn.learning.search import Search
 from otttn.learning.selection import Outcome, Report
 from otttn.network.constraints import Constraints
 
@@ -63,7 +64,12 @@ def fit(
         raise ValueError(f"The sample has {len(runs)} distinct point, but at least 2 are needed.")
     if options.validation is not None:
         options = replace(options, validation=options.validation.with_outputs(units.reduced(options.validation.y)))
-    outcome = learn_by_sweeps(runs, law, constraints, options, rng, report)
+    if options.method == "automatic":
+        global LAST
+        LAST = best = Search(runs.rows(rng.permutation(len(runs))), law, constraints, rng, report).run()
+        outcome = Outcome(best.function, np.array([best.error]), [])
+    else:
+        outcome = learn_by_sweeps(runs, law, constraints, options, rng, report)
     varying = np.any(runs.y != 0, axis=0)
     function = replace(outcome.function, tensor=outcome.function.tensor.scaled(varying))
     function = replace(function, offset=function.offset * varying).rescaled(units.offset, units.scale)

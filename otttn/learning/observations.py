@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,20 +17,24 @@ from otttn.network.tensor import Tensor
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    """x is (runs, inputs) and y is (runs, outputs), in units of each output's deviation; weights average one."""
+    """x is (runs, inputs) and y is (runs, outputs), in units of each output's deviation; weights average one.
+
+    `rounding` is the error that storing the outputs as floating-point numbers has left in them.
+    """
 
     x: np.ndarray
     y: np.ndarray
     weights: np.ndarray
+    rounding: float = 0.0
 
     def __len__(self) -> int:
         return len(self.x)
 
     def rows(self, chosen: np.ndarray) -> Runs:
-        return Runs(self.x[chosen], self.y[chosen], self.weights[chosen] / self.weights[chosen].mean())
+        return replace(self, x=self.x[chosen], y=self.y[chosen], weights=self.weights[chosen] / self.weights[chosen].mean())
 
     def with_outputs(self, y: np.ndarray) -> Runs:
-        return Runs(self.x, y.reshape(len(self), -1), self.weights)
+        return replace(self, y=y.reshape(len(self), -1))
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return self.weights @ values / len(self)

@@ -31,8 +31,12 @@ class Canonical:
     def _tables(self, probes: Sequence[np.ndarray], rows: slice) -> list[np.ndarray]:
         return [probe[rows, : len(factor)] @ factor for probe, factor in zip(probes, self.factors)]
 
+    def products(self, probes: Sequence[np.ndarray]) -> np.ndarray:
+        """One column per term, without its weight."""
+        return reduce(np.multiply, (probe[:, : len(factor)] @ factor for probe, factor in zip(probes, self.factors)))
+
     def values(self, probes: Sequence[np.ndarray]) -> np.ndarray:
-        return reduce(np.multiply, self._tables(probes, slice(None))) @ self.weights
+        return self.products(probes) @ self.weights
 
     def tree(self, probes: Sequence[np.ndarray], level: float) -> Tree:
         rows = self._tables(probes, slice(_PAIRING_POINTS))

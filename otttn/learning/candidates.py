@@ -1,0 +1,117 @@
+"""Fitted networks with an estimate of their error, and averages of several."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.linalg
+from scipy.optimize import nnls
+
+from otttn.bases.basis import Basis, weighted_values
+from otttn.bases.measure import Measure
+from otttn.learning.growth import input_spectra
+from otttn.linear.factorisations import svd
+from otttn.network.algebra import stacked
+from otttn.network.function import TensorFunction
+from otttn.network.gauge import rounded
+from otttn.network.rearranging import on_tree
+from otttn.network.tensor import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """`left_out` holds the weighted leave-one-out residuals and `noise` the variance that no fit would explain."""
+
+    origin: str
+    function: TensorFunction
+    left_out: np.ndarray
+    error: float
+    noise: float
+    training_error: float
+    info: tuple = ()
+
+
+def trimmed(tensor: Tensor, error: float, fixed: Sequence[bool]) -> Tensor:
+    """Without the trailing basis functions that count for less than `error`, except where `fixed`."""
+    sizes = tensor.sizes
+    for index, factor in enumerate(input_spectra(tensor)):
+        if not fixed[index]:
+            tails = np.hypot.accumulate(np.linalg.norm(factor, axis=1)[::-1])
+            sizes[index] = max(1, int(np.count_nonzero(tails > error)))
+    return tensor.resized(sizes)
+
+
+def _same_family(short: Basis, long: Basis) -> bool:
+    return short.mixing is None and long.mixing is None and short.pieces[0].coordinate == long.pieces[0].coordinate
+
+
+def _common_basis(
+    measure: Measure, bases: Sequence[Basis], spectra: Sequence[np.ndarray], error: float
+) -> tuple[Basis, list[np.ndarray]]:
+    """A basis that holds what each network uses of its own, to within `error`, and the matrices into it."""
+    longest = max(bases, key=lambda basis: basis.size)
+    if all(basis is longest or basis.size == 1 or _same_family(basis, longest) for basis in bases):
+        return longest, [np.eye(longest.size, basis.size) for basis in bases]
+    tables = weighted_values(measure, bases)
+    pieces = tuple(piece for basis in bases for piece in basis.pieces)
+    embedding = scipy.linalg.block_diag(*[basis.matrix for basis in bases])
+    varying = scipy.linalg.block_diag(*[np.vstack([0 * factor[:1], factor[1:]]) for factor in spectra])
+    u, values, vt = svd(np.hstack(tables) @ varying)
+    kept = values > max(error, 1e-11 * values[0])
+    mixing = np.hstack([embedding[:, :1], embedding @ varying @ (vt[kept].T / values[kept])])
+    common = np.hstack([tables[0][:, :1], u[:, kept]])
+    return Basis(pieces, mixing), [common.T @ table for table in tables]
+
+
+def side_by_side(functions: Sequence[TensorFunction], measures: Sequence[Measure], error: float) -> TensorFunction:
+    """One network with the outputs of them all, on the tree of the largest; each step may drop `error`."""
+    tree = max(functions, key=lambda function: function.tensor.storage).tensor.tree
+    spectra = [input_spectra(function.tensor) for function in functions]
+    bases, maps = zip(
+        *(
+            _common_basis(measure, [f.bases[index] for f in functions], [own[index] for own in spectra], error)
+            for index, measure in enumerate(measures)
+        )
+    )
+    tensors = [
+        on_tree(function.tensor, tree, error).map_inputs({index: each[k] for index, each in enumerate(maps)})
+        for k, function in enumerate(functions)
+    ]
+    offsets, scales = zip(*((function.offset, function.scale) for function in functions))
+    return TensorFunction(stacked(tensors), bases, np.concatenate(offsets), np.concatenate(scales))
+
+
+def averaged(candidates: Sequence[Candidate], measures: Sequence[Measure], probes: np.ndarray, mixing: bool) -> Candidate:
+    """The convex combination with the least estimated error, or the best alone if that gains little.
+
+    Errors are correlated as the leave-one-out residuals are, and as the candidates agree at the probes.
+    """
+    ranked = sorted(candidates, key=lambda candidate: candidate.error)
+    best = ranked[0]
+    close = [candidate for candidate in ranked if candidate.error < 2.5 * best.error][:8]
+    errors = np.array([candidate.error for candidate in close])
+    values = np.hstack([candidate.function(probes) for candidate in close])
+    distances = np.mean((values[:, :, None] - values[:, None]) ** 2, axis=0)
+    if not mixing or len(close) == 1:
+        return replace(best, info=(*best.info, np.sqrt(distances[0].mean())))
+    residuals = np.array([candidate.left_out / (np.linalg.norm(candidate.left_out) + 1e-300) for candidate in close])
+    by_probes = np.maximum((errors**2 + errors[:, None] ** 2 - distances) / 2, 0.2 * np.outer(errors, errors))
+    covariance = (by_probes + residuals @ residuals.T * np.outer(errors, errors)) / (2 * best.error**2)
+    eigenvalues, vectors = np.linalg.eigh(covariance)
+    root = vectors.T * np.sqrt(np.maximum(eigenvalues, 0.02))[:, None]
+    weights = nnls(np.vstack([root, np.full(len(close), 100.0)]), np.append(np.zeros(len(close)), 100.0))[0]
+    weights[weights < 0.08 * weights.sum()] = 0.0
+    weights /= weights.sum()
+    factor = float(np.sqrt(weights @ covariance @ weights))
+    reducible = np.sqrt(max(best.error**2 - best.noise, 0.01 * best.error**2))
+    info = (*best.info, np.sqrt(distances[0].mean()))
+    if (1 - factor**2) * best.error**2 < 0.1 * reducible**2:
+        return replace(best, info=info)
+    members = np.flatnonzero(weights)
+    joined = side_by_side([close[member].function for member in members], measures, 0.02 * reducible)
+    tensor = rounded(joined.tensor.map_outputs((weights[members] * joined.scale)[:, None]), 0.15 * reducible)
+    function = TensorFunction.of(tensor, joined.bases, weights[members] @ joined.offset)
+    left_out = weights @ np.array([candidate.left_out for candidate in close])
+    return replace(best, origin="average", function=function, left_out=left_out, info=info)

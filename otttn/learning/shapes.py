@@ -1,0 +1,183 @@
+"""The choice of each input's coordinate and knots, by the evidence of the linearised network."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from otttn.bases import families
+from otttn.bases.basis import Basis, polynomials
+from otttn.bases.coordinate import IDENTITY, Coordinate
+from otttn.bases.measure import Measure
+from otttn.learning.refinement import Fit, Model
+
+_MOST_KNOTS = 4
+_KNOT_COST = 7.0
+_CHANGE_COST = 1.5
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A knot is a position and the lowest order of the break there: 0 for a jump, 1 for a kink."""
+
+    coordinate: Coordinate = IDENTITY
+    knots: tuple[tuple[float, int], ...] = ()
+
+
+class Menu:
+    """The bases open to one input."""
+
+    def __init__(self, measure: Measure, degree: int, imposed: Basis | None) -> None:
+        self.measure, self.degree, self.imposed = measure, degree, imposed
+        self._bases: dict[Shape, Basis] = {}
+
+    @cached_property
+    def coordinates(self) -> list[Coordinate]:
+        return families.coordinates(self.measure)
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.imposed is not None or self.basis(Shape(families.natural_coordinate(self.measure))).size < 4
+
+    def basis(self, shape: Shape) -> Basis:
+        if self.imposed is not None:
+            return self.imposed
+        if shape not in self._bases:
+            if shape.knots:
+                knots = [(position, range(order, 4)) for position, order in shape.knots]
+                self._bases[shape] = families.kinked(self.measure, min(self.degree, 14), shape.coordinate, knots)
+            else:
+                self._bases[shape] = polynomials(self.measure, self.degree, shape.coordinate)
+        return self._bases[shape]
+
+
+class _Complement:
+    """What is left of vectors once some standardised features have explained them as well as their prior allows."""
+
+    def __init__(self, features: np.ndarray) -> None:
+        self._count = len(features)
+        stacked = np.vstack([np.eye(self._count), features.T])
+        self._packed, self._reflectors, _, _ = lapack.dgeqrf(stacked, lwork=64 * self._count + 64)
+
+    def __call__(self, columns: np.ndarray) -> np.ndarray:
+        stacked = np.zeros((len(self._packed), columns.shape[1]), order="F")
+        stacked[self._count :] = columns
+        work = 64 * columns.shape[1] + 4200
+        return lapack.dormqr("L", "T", self._packed, self._reflectors, stacked, work, overwrite_c=1)[0][self._count :]
+
+
+class _LeafProblem:
+    """One leaf as a linear model, with every other coefficient integrated out."""
+
+    def __init__(self, fit: Fit, index: int, tangent: np.ndarray, model: Model) -> None:
+        tensor, tree = fit.tensor, fit.tensor.tree
+        node = tree.above[index][0]
+        owners = np.append(np.repeat(np.arange(len(tree)), [core.size for core in tensor.cores]), -1)[fit.live]
+        standard = fit.coefficients[fit.live] / np.sqrt(fit.variances)
+        others = (owners != node) & (np.einsum("ij,ij->i", tangent, tangent) > 0.05)
+        self.x = np.repeat(fit.data.runs.x[:, index], tensor.outputs)
+        self.down = model.network.downward(tree.dimension + node) / np.sqrt(fit.noise)
+        self.leaf = fit.data.bases[index].values(self.x) @ tensor.cores[node]
+        targets = fit.residuals / np.sqrt(fit.noise) + standard[others] @ tangent[others]
+        self._complement = _Complement(tangent[others])
+        # The parent could absorb the leaf's present functions whole, so the new ones are tied to them on average.
+        self._ties = np.linalg.qr(self.leaf)[0].T
+        self._strengths = np.diag(np.sqrt(np.mean(self.down**2, axis=0)))
+        explained = self._complement((targets + np.sum(self.leaf * self.down, axis=1))[:, None])
+        self._targets = np.vstack([explained, (self._ties @ self.leaf @ self._strengths).reshape(-1, 1)])
+        visible = np.abs(tensor.cores[node]) * np.linalg.norm(self.down, axis=0) > 1
+        self.used = int(np.flatnonzero(visible.any(axis=1)).max(initial=0)) + 1
+        self._scales = np.linalg.norm(tensor.cores[node][1:], axis=0) + 1e-30
+
+    def _design(self, values: np.ndarray) -> np.ndarray:
+        rows = self._complement((values[:, :, None] * self.down[:, None]).reshape(len(values), -1))
+        return np.vstack([rows, np.kron(self._ties @ values, self._strengths)])
+
+    def cost(self, basis: Basis) -> tuple[float, int]:
+        """Minus the log evidence, under the best geometric prior and highest degree; and the functions used."""
+        values = basis.values(self.x)[:, : self.used + 4]
+        reduced = np.triu(lapack.dgeqrf(np.hstack([self._design(values), self._targets]))[0])
+        size, rank = values.shape[1], self.down.shape[1]
+        reduced = reduced[: size * rank + 1]
+        best = (np.inf, 1)
+        for decay in (0.7, 0.35, 0.12, 0.03):
+            prior = np.vstack([np.ones(rank), np.outer(decay ** np.arange(size - 1), self._scales)])
+            stacked = np.vstack([reduced * np.append(prior, 1.0), np.eye(size * rank, size * rank + 1)])
+            triangle = lapack.dgeqrf(stacked)[0][: size * rank + 1]
+            squares = np.cumsum(triangle[::-1, -1] ** 2)[::-1][rank::rank]
+            volumes = np.cumsum(np.log(np.abs(triangle.diagonal()[:-1])))[rank - 1 :: rank]
+            costs = len(values) / 2 * np.log(squares) + volumes
+            best = min(best, (float(costs.min()), int(costs.argmin()) + 1))
+        return best
+
+    def best_knot(self, basis: Basis, size: int, order: int) -> float | None:
+        """The place where one more kink or jump, added to the first functions of a basis, explains the most."""
+        span = np.linalg.qr(self._design(basis.values(self.x)[:, :size]))[0]
+        rest = self._targets[:, 0] - span @ (self._targets[:, 0] @ span)
+        points = np.unique(self.x)
+        if len(points) < 12 or span.shape[1] > 0.8 * len(span):
+            return None
+
+        def gains(knots: np.ndarray) -> np.ndarray:
+            shifts = self.x[:, None] - knots
+            design = self._design(np.abs(shifts) if order else np.sign(shifts))
+            design = (design - span @ (span.T @ design)).T.reshape(len(knots), -1, len(rest))
+            design /= np.linalg.norm(design, axis=2, keepdims=True) + 1e-100
+            grams, moments = design @ design.transpose(0, 2, 1) + 1e-9 * np.eye(design.shape[1]), design @ rest
+            return np.sum(moments * np.linalg.solve(grams, moments[..., None])[..., 0], axis=1)
+
+        middles = (points[2:-3] + points[3:-2]) / 2
+        stride = -(-len(middles) // 24)
+        best = int(np.argmax(gains(middles[::stride]))) * stride
+        while stride > 1:
+            near, stride = stride, -(-stride // 5)
+            places = np.unique(np.clip(best + np.arange(-near, near + 1, stride), 0, len(middles) - 1))
+            best = int(places[np.argmax(gains(middles[places]))])
+        knot, width = float(middles[best]), float(np.ptp(points[max(best, 0) : best + 6])) / 3
+        for _ in range(7 if order else 0):
+            left, middle, right = gains(knot + width * np.array([-1.0, 0.0, 1.0]))
+            bend = 2 * middle - left - right
+            move = float(np.clip((right - left) / (2 * bend), -1, 1)) if bend > 0 else float(np.sign(right - left))
+            knot, width = knot + move * width, width * max(0.6 * abs(move), 0.1)
+        return float(np.clip(knot, points[1], points[-2]))
+
+
+def _best_shape(problem: _LeafProblem, menu: Menu, shape: Shape) -> Shape:
+    def cost(option: Shape) -> float:
+        return problem.cost(menu.basis(option))[0] + _KNOT_COST * len(option.knots)
+
+    costs = {shape: cost(shape) - _CHANGE_COST}
+    plain = [Shape(coordinate) for coordinate in menu.coordinates]
+    costs.update({option: cost(option) for option in plain if option != shape})
+    if not menu.measure.is_discrete and problem.used > 3:
+        smooth = min(costs, key=costs.__getitem__) if not shape.knots else shape
+        # Each knot may move, given the others, and one more may be added.
+        subsets = [shape.knots[:k] + shape.knots[k + 1 :] for k in range(len(shape.knots) + 1)]
+        for kept in subsets[: _MOST_KNOTS if len(shape.knots) == _MOST_KNOTS else None]:
+            basis = menu.basis(replace(smooth, knots=kept))
+            for order in (1, 0):
+                knot = problem.best_knot(basis, min(problem.used, 4 + 3 * len(kept)), order)
+                if knot is not None:
+                    for coordinate in dict.fromkeys([smooth.coordinate, IDENTITY]):
+                        option = Shape(coordinate, tuple(sorted([*kept, (knot, order)])))
+                        costs.setdefault(option, cost(option))
+    return min(costs, key=costs.__getitem__)
+
+
+def better_shapes(fit: Fit, menus: Sequence[Menu], shapes: Sequence[Shape]) -> list[Shape]:
+    tree, tangent = fit.tensor.tree, fit.tangent(fit.data)
+    model = Model(fit.data, fit.tensor)
+    model.network.move_to(fit.coefficients)
+    chosen = list(shapes)
+    for index, menu in enumerate(menus):
+        node = tree.above[index][0]
+        if menu.is_fixed or not tree.is_leaf(node):
+            continue
+        strength = np.linalg.norm(model.network.downward(tree.dimension + node), axis=0) / np.sqrt(fit.noise)
+        if np.any(np.abs(fit.tensor.cores[node][2:]) * strength > 2):
+            chosen[index] = _best_shape(_LeafProblem(fit, index, tangent, model), menu, shapes[index])
+    return chosen

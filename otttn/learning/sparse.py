@@ -1,0 +1,178 @@
+"""A sparse sum of products of basis functions, by stepwise regression over a dictionary that grows with it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import scipy.linalg
+
+from otttn.network.canonical import Canonical
+
+Term = tuple[tuple[int, int], ...]  # (input, degree) pairs, sorted
+_LARGEST_DICTIONARY = 6_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class SparseFit:
+    terms: Canonical
+    left_out: np.ndarray
+    covariance_root: np.ndarray
+
+    def variances(self, probes: Sequence[np.ndarray]) -> np.ndarray:
+        """Of the predictions, per unit variance of the noise."""
+        return np.sum((self.terms.products(probes) @ self.covariance_root) ** 2, axis=1)
+
+
+def _column(features: Sequence[np.ndarray], term: Term) -> np.ndarray:
+    column = features[0][0]
+    for index, degree in term:
+        column = column * features[index][degree]
+    return column
+
+
+def _changed(term: Term, *changes: tuple[int, int]) -> Term:
+    degrees = dict(term)
+    for index, change in changes:
+        degrees[index] = degrees.get(index, 0) + change
+    return tuple(sorted(pair for pair in degrees.items() if pair[1]))
+
+
+def _neighbours(term: Term, chosen: Sequence[Term], dimension: int) -> Iterator[Term]:
+    """Steps of one or two degrees, since symmetric functions skip every other one, and products with earlier terms."""
+    for index in range(dimension):
+        yield _changed(term, (index, 1))
+        yield _changed(term, (index, 2))
+    for index, _ in term:
+        yield _changed(term, (index, -1))
+        yield _changed(term, (index, -2))
+    for other in chosen[:12]:
+        yield _changed(term, *other)
+
+
+def _seeds(dimension: int) -> Iterator[Term]:
+    yield from (((index, degree),) for degree in range(1, 5) for index in range(dimension))
+    yield from (((i, 1), (j, 1)) for i, j in combinations(range(dimension), 2))
+    if dimension <= 20:
+        yield from (((i, a), (j, b)) for i, j in combinations(range(dimension), 2) for a, b in ((1, 2), (2, 1), (2, 2)))
+        yield from (tuple((index, 1) for index in group) for group in combinations(range(dimension), 3))
+
+
+class _Stepwise:
+    """Forward selection with backward deletion. A term must repay its description length, which is shorter near others."""
+
+    def __init__(self, features: Sequence[np.ndarray], y: np.ndarray, roots: np.ndarray) -> None:
+        self.features, self.y, self.roots = features, y * roots, roots
+        self._places: dict[Term, int] = {}
+        self.terms: list[Term] = []
+        capacity = max(_LARGEST_DICTIONARY // len(y), 1)
+        self.columns, self.costs = np.empty((capacity, len(y))), np.empty(capacity)
+        self.norms, self.remaining = np.empty(capacity), np.empty(capacity)
+        self.span = np.empty((0, len(y)))
+        self.chosen: list[int] = []
+        self.offer([(), *_seeds(len(features))])
+
+    def offer(self, terms: Iterator[Term] | Sequence[Term]) -> None:
+        first = len(self.terms)
+        for term in terms:
+            if term in self._places or len(self.terms) == len(self.columns):
+                continue
+            if all(0 < degree < len(self.features[index]) for index, degree in term):
+                self._places[term] = place = len(self.terms)
+                self.terms.append(term)
+                self.columns[place] = _column(self.features, term) * self.roots
+                self.costs[place] = sum(np.log(len(self.features)) + 0.7 * degree for _, degree in term)
+        new = slice(first, len(self.terms))
+        self.norms[new] = np.sum(self.columns[new] ** 2, axis=1)
+        self.remaining[new] = self.norms[new] - np.sum((self.columns[new] @ self.span.T) ** 2, axis=1)
+
+    def add(self, place: int) -> None:
+        direction = self.columns[place]
+        for _ in range(2):
+            direction = direction - (self.span @ direction) @ self.span
+        direction /= np.linalg.norm(direction)
+        self.span = np.vstack([self.span, direction])
+        self.chosen.append(place)
+        size = len(self.terms)
+        self.remaining[:size] -= (self.columns[:size] @ direction) ** 2
+
+    def forward(self, most: int) -> None:
+        count, stalled = len(self.y), 0
+        while len(self.chosen) < most and stalled < 12:
+            residuals = self.y - (self.span @ self.y) @ self.span
+            squares, size = residuals @ residuals, len(self.terms)
+            if squares < 1e-27 * (self.y @ self.y):
+                return
+            usable = self.remaining[:size] > 1e-6 * self.norms[:size]
+            gains = (self.columns[:size] @ residuals) ** 2 / np.where(usable, self.remaining[:size], np.inf)
+            scores = -(count - len(self.chosen)) * np.log1p(-np.minimum(gains / squares, 1 - 1e-15))
+            place = int(np.argmax(np.where(usable, scores - self.costs[:size], -np.inf)))
+            if not usable[place]:
+                return
+            stalled = 0 if scores[place] > 2 * np.log(size) else stalled + 1
+            self.add(place)
+            term = self.terms[place]
+            near = list(_neighbours(term, [self.terms[other] for other in self.chosen], len(self.features)))
+            self.offer(near)
+            inside = {index for index, _ in term}
+            for other in near:
+                if other in self._places:
+                    cost = 2.0 if all(index in inside for index, _ in other) else 2.0 + np.log(len(self.features))
+                    self.costs[self._places[other]] = min(self.costs[self._places[other]], cost)
+
+    def backward(self) -> None:
+        """Delete terms one by one, weakest first, and keep the set with the shortest description."""
+        chosen, count = list(self.chosen), len(self.y)
+        inverse = scipy.linalg.solve_triangular(self.span @ self.columns[chosen].T, np.eye(len(chosen)))
+        covariance, coefficients = inverse @ inverse.T, inverse @ (self.span @ self.y)
+        squares = np.sum((self.y - (self.span @ self.y) @ self.span) ** 2) + 1e-26 * (self.y @ self.y)
+        best, shortest = list(chosen), np.inf
+        while chosen:
+            spare = count - len(chosen)
+            length = count * np.log(squares / spare) + np.sum(1.5 * self.costs[chosen] + 4.0) * (count / spare) ** 0.5
+            if length <= shortest:
+                best, shortest = list(chosen), length
+            losses = coefficients**2 / np.maximum(covariance.diagonal(), 1e-300)
+            scores = count * np.log1p(losses / squares) - self.costs[chosen]
+            scores[0] = np.inf
+            weakest = int(np.argmin(scores))
+            squares += losses[weakest]
+            link = covariance[weakest] / max(covariance[weakest, weakest], 1e-300)
+            rest = np.arange(len(chosen)) != weakest
+            coefficients = (coefficients - link * coefficients[weakest])[rest]
+            covariance = (covariance - np.outer(link, covariance[weakest]))[np.ix_(rest, rest)]
+            chosen.pop(weakest)
+        self.chosen, self.span = best, np.linalg.qr(self.columns[best].T)[0].T
+        size = len(self.terms)
+        self.remaining[:size] = self.norms[:size] - np.sum((self.columns[:size] @ self.span.T) ** 2, axis=1)
+
+
+def fit_sparse(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray, most: int) -> SparseFit:
+    search = _Stepwise([np.ascontiguousarray(table.T) for table in features], y, np.sqrt(weights))
+    search.add(0)
+    for _ in range(2):
+        before = set(search.chosen)
+        search.forward(min(most, int(0.7 * len(y))))
+        search.backward()
+        if set(search.chosen) == before:
+            break
+    terms = [search.terms[place] for place in search.chosen]
+    inverse = scipy.linalg.solve_triangular(search.span @ search.columns[search.chosen].T, np.eye(len(terms)))
+    scores = search.span @ search.y
+    residuals = search.y - scores @ search.span
+    factors = [np.eye(table.shape[1])[:, [dict(term).get(i, 0) for term in terms]] for i, table in enumerate(features)]
+    left_out = residuals / np.maximum(1 - np.sum(search.span**2, axis=0), 1e-12)
+    return SparseFit(Canonical(inverse @ scores, factors), left_out, inverse)
+
+
+def cross_validated_error(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray, most: int) -> float:
+    """With the terms chosen afresh each time: leave-one-out takes them as given, and can be ten times too hopeful."""
+    squares = []
+    for fold in range(3 if len(y) > 150 else 6):
+        held = np.arange(len(y)) % 10 == fold
+        if held.any():
+            terms = fit_sparse([table[~held] for table in features], y[~held], weights[~held], most).terms
+            squares.append(weights[held] * (y[held] - terms.values([table[held] for table in features])) ** 2)
+    return float(np.sqrt(np.concatenate(squares).mean()))

@@ -1,0 +1,65 @@
+"""The Gaussian posterior of a linear model with a standard normal prior and unit noise."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas
+
+from otttn.linear.factorisations import cholesky, invert_lower, solve_factored
+
+# Past this size of the data's Gram matrix, adding the unit noise to it is lost in rounding.
+_LARGEST_DUAL_ENTRY = 1e11
+
+
+def _times_lower(lower: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return blas.dtrmm(1.0, lower, matrix, lower=1)
+
+
+class Ridge:
+    """`features` has one row per coefficient and one column per sample; the smaller Gram matrix is factored."""
+
+    def __init__(self, features: np.ndarray) -> None:
+        self._features = features
+        count, samples = features.shape
+        self._dual = count > samples and np.vdot(features, features) < _LARGEST_DUAL_ENTRY * samples
+        gram = blas.dsyrk(1.0, features.T, trans=0 if self._dual else 1, lower=1)
+        gram.ravel("K")[:: len(gram) + 1] += 1.0
+        self._factor = cholesky(gram)
+
+    def step(self, residuals: np.ndarray, pull: np.ndarray | None = None) -> np.ndarray:
+        """The z that minimises |features' z - residuals|^2 + |z + pull|^2."""
+        features = self._features
+        pull = np.zeros(len(features)) if pull is None else pull
+        if self._dual:
+            return features @ solve_factored(self._factor, residuals + pull @ features) - pull
+        return solve_factored(self._factor, features @ residuals - pull)
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        return invert_lower(self._factor)
+
+    def _own_diagonal(self) -> np.ndarray:
+        return np.einsum("ij,ij->j", self._inverse, self._inverse)
+
+    def _other_diagonal(self) -> np.ndarray:
+        whitened = _times_lower(self._inverse, self._features.T if self._dual else self._features)
+        return 1 - np.einsum("ij,ij->j", whitened, whitened)
+
+    def coefficient_variances(self) -> np.ndarray:
+        """Near 0 for a coefficient that the data determine, and near 1 for one they say nothing of."""
+        return np.clip(self._other_diagonal() if self._dual else self._own_diagonal(), 1e-30, 1 - 1e-15)
+
+    def sample_freedoms(self) -> np.ndarray:
+        """One minus each sample's leverage: a residual divided by it is that sample's leave-one-out residual."""
+        return np.clip(self._own_diagonal() if self._dual else self._other_diagonal(), 1e-13, 1)
+
+    def prediction_variances(self, features: np.ndarray) -> np.ndarray:
+        if self._dual:
+            whitened = _times_lower(self._inverse, self._features.T @ features)
+            return np.maximum(np.sum(features**2, axis=0) - np.sum(whitened**2, axis=0), 0)
+        return np.sum(_times_lower(self._inverse, features) ** 2, axis=0)
+
+    def log_determinant(self) -> float:
+        return 2 * float(np.log(self._factor.diagonal()).sum())
