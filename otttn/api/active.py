@@ -18,9 +18,10 @@ from otttn.api.execution import ModelError, ModelRunner
 from otttn.api.journal import open_journal
 from otttn.api.marginals import is_independent, law_of
 from otttn.api.result import Study
-from otttn.hopca.algorithm import HopcaOptions
+from otttn.hopca.algorithm import DEFAULT_TOLERANCE, HopcaOptions
 from otttn.hopca.oracle import Oracle, points_of
-from otttn.learning.active import one_pass
+from otttn.learning.active import ActiveLearner, default_budget
+from otttn.learning.selection import Record
 
 MOST_CALLS = 10_000_000
 
@@ -132,6 +133,10 @@ class HOPCAAlgorithm(Algorithm):
             "copula parameters": [0.0] if copula is None else [1.0, *copula.getParameter()],
         }
 
+    def _is_adaptive(self) -> bool:
+        """Prescribed ranks bound the runs of a pass by themselves."""
+        return self._ranks is None
+
     def run(self) -> None:
         self._seed = draw_seed() if self._seed is None else self._seed
         with ExitStack() as stack:
@@ -143,7 +148,11 @@ class HOPCAAlgorithm(Algorithm):
             rng = np.random.default_rng(self._seed)
             law = law_of(self._distribution, rng)
             constraints = self._constraints(law)
+            budget = self._budget or (default_budget(self._dimension, self._tolerance) if self._is_adaptive() else MOST_CALLS)
             bar = stack.enter_context(progress_bar("Running the model", " runs", self._verbose, self._budget))
+
+            def report(record: Record) -> None:
+                bar.set_postfix_str(f"estimated error {record.error:.1e}")
 
             def on_finished(points: np.ndarray, values: np.ndarray) -> None:
                 if journal is not None:
@@ -151,9 +160,10 @@ class HOPCAAlgorithm(Algorithm):
                 bar.update(len(points))
 
             runner = ModelRunner(self._model, self._executor, self.getBlockSize(), on_finished)
-            oracle = Oracle(runner, len(self._output_names), self._budget or MOST_CALLS, self._finished)
+            oracle = Oracle(runner, len(self._output_names), budget, self._finished)
+            learner = ActiveLearner(oracle, law, constraints, self._options, self._budget is not None, rng, report)
             try:
-                outcome = one_pass(oracle, law, constraints, self._options, rng)
+                outcome = learner.run(self._refinement)
             except ModelError as error:
                 error.inputSample, error.outputSample = self.getInputSample(), self.getOutputSample()
                 raise
@@ -168,4 +178,9 @@ class HOPCAAlgorithm(Algorithm):
             self._input_names,
             self._output_names,
         )
-        self._finish(study, self._tolerance)
+        flat = [name for name, column in zip(self._output_names, y.T) if np.all(column == column[0])]
+        if flat:
+            reason = f"All {len(y)} runs gave the same value of {', '.join(flat)}; it may still vary where none was made."
+            study = replace(study, warnings=[reason])
+        unset = self._budget is None and self._ranks is None
+        self._finish(study, self._tolerance or (DEFAULT_TOLERANCE if unset else None))

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import openturns as ot
-from threadpoolctl import threadpool_limits
 
 from otttn.api.algorithm import Algorithm, input_names
 from otttn.api.arguments import (
@@ -156,8 +155,7 @@ class TreeTensorAlgorithm(Algorithm):
         rng = np.random.default_rng(draw_seed())
         law = law_of(self._distribution, rng)
         constraints = self._constraints(law)
-        # The matrices are small: threads in BLAS cost more than they give.
-        with threadpool_limits(1, "blas"), progress_bar("Fitting", " candidates", self._verbose) as bar:
+        with progress_bar("Fitting", " candidates", self._verbose) as bar:
 
             def report(record: Record) -> None:
                 bar.set_postfix_str(f"{record.origin}: error {record.error:.1e}", refresh=False)

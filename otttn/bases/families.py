@@ -75,14 +75,31 @@ def coordinates(measure: Measure) -> list[Coordinate]:
     return list(dict.fromkeys(found))
 
 
+def observable(measure: Measure, basis: Basis) -> Basis:
+    """Without the degrees that live mostly where no run will ever be, and whose size no sample could check."""
+    x, weights = measure.rule()
+    bulk = np.minimum(np.cumsum(weights), np.cumsum(weights[::-1])[::-1]) > 1e-10
+    seen = weights[bulk] @ basis.values(x[bulk]) ** 2
+    return basis.truncated(max(3, int(np.sum(np.minimum.accumulate(seen) > 0.5))))
+
+
 def default_basis(measure: Measure, degree: int) -> Basis:
-    return polynomials(measure, degree, natural_coordinate(measure))
+    return observable(measure, polynomials(measure, degree, natural_coordinate(measure)))
 
 
 def fixed_degree_basis(measure: Measure, degree: int) -> Basis:
     """Polynomials in the input itself, as far as its moments allow."""
     plain = polynomials(measure, degree)
     return plain if plain.size > degree or measure.is_discrete else default_basis(measure, degree)
+
+
+def extended(measure: Measure, basis: Basis, size: int) -> Basis:
+    """The basis, followed by as many more functions as bring it to the size, if the law has that many."""
+    if basis.size >= size:
+        return basis
+    more = default_basis(measure, size)
+    joined = Basis(basis.pieces + more.pieces, scipy.linalg.block_diag(basis.matrix, more.matrix))
+    return orthonormalised(measure, joined, cut=1e-4).truncated(size)
 
 
 def kinked(measure: Measure, degree: int, coordinate: Coordinate, knots: Sequence[tuple[float, range]]) -> Basis:

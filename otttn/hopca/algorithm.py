@@ -108,6 +108,12 @@ class Hopca:
         tensor = Tensor(tree, [nodes[node].core for node in range(len(tree))])
         return replace(TensorFunction.of(tensor, bases), scale=self._scale)
 
+    def last_terms(self, function: TensorFunction) -> np.ndarray:
+        """With one input no run is spare, and the size of the series' last term has to stand for the error."""
+        core = function.tensor.cores[-1]
+        probed = self._constraints.bases[0] is None and len(core) < default_basis(self._law.marginals[0], _HIGHEST_DEGREE).size
+        return np.minimum(np.abs(core[-1]), self._share if probed else 1.0) * (not self._law.marginals[0].is_discrete)
+
     def _ranks(self, tree: Tree, bases: Sequence[Basis]) -> Sequence[int | None]:
         if self._constraints.ranks is None:
             return [None] * len(tree)

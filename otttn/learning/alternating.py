@@ -37,6 +37,10 @@ class LearningOptions:
     selection: str = "cross-validation"
     validation: Runs | None = None
 
+    @property
+    def is_automatic(self) -> bool:
+        return (self.method, self.regularisation, self.selection) == ("automatic", "none", "cross-validation")
+
 
 def raised_ranks(tensor: Tensor, richer: Tensor, most: int | None, floor: float = 0.0) -> list[int] | None:
     """The theta rule: one more rank where the richer tensor's next singular value is nearly the largest.

@@ -7,11 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from otttn.bases.law import InputLaw
-from otttn.learning.alternating import LearningOptions, learn_by_sweeps
+from otttn.learning.alternating import LearningOptions, imposed_ranks, learn_by_sweeps
+from otttn.learning.automatic import Learner
+from otttn.linear.factorisations import one_blas_thread
 from otttn.learning.observations import Runs
-from otttn.learning.search import Search
 from otttn.learning.selection import Outcome, Report
 from otttn.network.constraints import Constraints
+
+_MOST_CHILDREN = 12
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,9 @@ class Units:
         offset = np.where(np.abs(mean) > 1e3 * deviation, mean, 0.0)
         return Units(offset * magnitude, np.where(deviation > 0, deviation, 1.0) * magnitude)
 
-    def reduced(self, y: np.ndarray) -> np.ndarray:
-        return (y - self.offset) / self.scale
+    def reduced(self, runs: Runs) -> Runs:
+        rounding = 1e-16 * np.abs(self.offset / self.scale) * np.any(runs.y != self.offset, axis=0)
+        return replace(runs, y=(runs.y - self.offset) / self.scale, rounding=float(rounding.max()))
 
 
 def _merged(runs: Runs) -> tuple[Runs, np.ndarray]:
@@ -45,33 +49,44 @@ def _merged(runs: Runs) -> tuple[Runs, np.ndarray]:
     weights = np.bincount(group, runs.weights)
     shifts = runs.y - runs.y[first][group]
     y = runs.y[first] + np.column_stack([np.bincount(group, runs.weights * shift) / weights for shift in shifts.T])
-    return Runs(runs.x[first], y, weights / weights.mean()), runs.mean((runs.y - y[group]) ** 2)
+    return Runs(runs.x[first], y, weights / weights.mean(), runs.rounding), runs.mean((runs.y - y[group]) ** 2)
+
+
+def in_user_units(outcome: Outcome, units: Units, runs: Runs) -> Outcome:
+    """An output that never varied is returned as exactly that constant."""
+    varying = np.any(runs.y != 0, axis=0)
+    function = outcome.function
+    function = replace(function, tensor=function.tensor.scaled(varying), offset=function.offset * varying)
+    return Outcome(function.rescaled(units.offset, units.scale), outcome.errors * varying, outcome.history)
+
+
+def is_searchable(constraints: Constraints) -> bool:
+    """The default learner's kernel starts would not fit in the cores of a fixed tree with many children to a node."""
+    arity = max(map(len, constraints.tree.children)) if constraints.tree else 2
+    if arity > _MOST_CHILDREN and constraints.ranks is None:
+        raise ValueError(
+            f"A node of the tree has {arity} children, so its core would hold 2^{arity} coefficients at rank 2; "
+            f"the limit is {_MOST_CHILDREN} children. Use a binary tree, or leave the tree unset."
+        )
+    return arity <= 3 or constraints.adapt_tree
 
 
 def fit(
-    raw: Runs,
-    law: InputLaw,
-    constraints: Constraints,
-    options: LearningOptions,
-    rng: np.random.Generator,
-    report: Report,
+    raw: Runs, law: InputLaw, constraints: Constraints, options: LearningOptions, rng: np.random.Generator, report: Report
 ) -> Outcome:
     """Both `raw` and the validation runs are in the user's units, and so is the function returned."""
     raw = raw.rows(np.flatnonzero(raw.weights > 0))
     units = Units.of(raw.y, raw.weights)
-    runs, scatter = _merged(raw.with_outputs(units.reduced(raw.y)))
+    runs, scatter = _merged(units.reduced(raw))
     if len(runs) < 2:
         raise ValueError(f"The sample has {len(runs)} distinct point, but at least 2 are needed.")
-    if options.validation is not None:
-        options = replace(options, validation=options.validation.with_outputs(units.reduced(options.validation.y)))
-    if options.method == "automatic":
-        global LAST
-        LAST = best = Search(runs.rows(rng.permutation(len(runs))), law, constraints, rng, report).run()
-        outcome = Outcome(best.function, np.array([best.error]), [])
-    else:
-        outcome = learn_by_sweeps(runs, law, constraints, options, rng, report)
-    varying = np.any(runs.y != 0, axis=0)
-    function = replace(outcome.function, tensor=outcome.function.tensor.scaled(varying))
-    function = replace(function, offset=function.offset * varying).rescaled(units.offset, units.scale)
-    scatter = scatter * (options.validation is None)
-    return Outcome(function, np.sqrt(outcome.errors**2 + scatter) * varying, outcome.history)
+    validation = options.validation and units.reduced(options.validation)
+    if constraints.ranks is not None:
+        imposed_ranks(constraints, [basis.size if basis else 2 for basis in constraints.bases], runs.y.shape[1])
+    with one_blas_thread():
+        if is_searchable(constraints) and options.is_automatic:
+            outcome = Learner(law, constraints, rng, report).fit(runs, validation)
+        else:
+            outcome = learn_by_sweeps(runs, law, constraints, replace(options, validation=validation), rng, report)
+    errors = outcome.errors if validation else np.sqrt(outcome.errors**2 + scatter)
+    return in_user_units(replace(outcome, errors=errors), units, units.reduced(raw))

@@ -1,30 +1,54 @@
-"""Gaussian process regression with a product kernel that lies in the tensor space, so that its mean is a network."""
+"""Gaussian process regression with kernels that are sums of products over the inputs, so that the mean is a network."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 from scipy.special import gammaln
 
+from otttn.bases.basis import Basis
+from otttn.bases.coordinate import Coordinate
+from otttn.bases.measure import Measure
+from otttn.learning.observations import Runs
 from otttn.linear.factorisations import cholesky, invert_lower, solve_factored
 from otttn.network.canonical import Canonical
 
 _NUGGET = 1e-13
+_TUNING_RUNS = 500
+
+# Given a matrix, the derivatives in the parameters of the sum of its entries times the kernel's.
+Pullback = Callable[[np.ndarray], np.ndarray]
 
 
-@dataclass(frozen=True, eq=False)
-class KernelFit:
-    terms: Canonical
-    left_out: np.ndarray
-    variances: np.ndarray
-    noise: float
-    evidence: float
-    spectra: list[np.ndarray]
-    parameters: np.ndarray
+class Kernel(ABC):
+    """Its parameters start with rows of one number per input, each row drawn towards its mean within `spreads`.
+
+    That steadies small samples in many dimensions.
+    """
+
+    start: np.ndarray
+    bounds: list[tuple[float, float]]
+    spreads: np.ndarray
+
+    @abstractmethod
+    def features(self, x: np.ndarray) -> Sequence[np.ndarray]: ...
+
+    @abstractmethod
+    def gram(self, parameters: np.ndarray, features: Sequence[np.ndarray]) -> tuple[np.ndarray, Pullback]: ...
+
+    @abstractmethod
+    def cross(self, parameters: np.ndarray, x: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The kernel between the runs and the probes, and of each probe with itself."""
+
+    @abstractmethod
+    def expansion(self, parameters: np.ndarray, x: np.ndarray, weights: np.ndarray) -> Canonical:
+        """The weighted sum of the kernels centred on x, in the bases."""
 
 
 def product_kernel(left: Sequence[np.ndarray], right: Sequence[np.ndarray]) -> np.ndarray:
@@ -34,95 +58,169 @@ def product_kernel(left: Sequence[np.ndarray], right: Sequence[np.ndarray]) -> n
     return kernel
 
 
-class _Likelihood:
-    """Input i's kernel is 1 + sum of s[k] phi_k phi_k', with log s[k] = a_i - b_i (k - 1) - c log k! - e log k.
+class SpectralKernel(Kernel):
+    """The product over inputs of 1 + sum of s[k] phi_k phi_k', with log s[k] = a_i - b_i (k - 1) - c log k! - e log k."""
 
-    The parameters are the a_i, the b_i, then c, e and the log of the nugget; the amplitude is profiled out.
-    The a_i and b_i are each drawn towards their mean, which steadies small samples in many dimensions.
+    def __init__(self, bases: Sequence[Basis]) -> None:
+        self._bases, dimension = bases, len(bases)
+        degrees = np.arange(1.0, max(basis.size for basis in bases))
+        self._shapes = np.array([np.ones_like(degrees), 1 - degrees, -gammaln(degrees + 1), -np.log(degrees)])
+        self.start = np.concatenate([np.full(dimension, -1.0 - np.log(dimension)), np.full(dimension, 1.5), [0.3, 0.3]])
+        self.bounds = [(-30, 3)] * dimension + [(-1.5, 14)] * dimension + [(0, 2), (0, 7)]
+        self.spreads = np.array([[3.0], [1.5]])
+
+    def features(self, x: np.ndarray) -> list[np.ndarray]:
+        return [basis.values(column) for basis, column in zip(self._bases, x.T)]
+
+    def _spectra(self, parameters: np.ndarray) -> list[np.ndarray]:
+        logs = parameters[:-2].reshape(2, -1).T @ self._shapes[:2] + parameters[-2:] @ self._shapes[2:]
+        spectra = [np.append(1.0, np.exp(row[: basis.size - 1])) for row, basis in zip(logs, self._bases)]
+        return [spectrum[: 1 + np.flatnonzero(spectrum > 1e-22)[-1]] / spectrum.sum() for spectrum in spectra]
+
+    def _scaled(self, parameters: np.ndarray, features: Sequence[np.ndarray], power: float = 0.5) -> list[np.ndarray]:
+        return [table[:, : len(s)] * s**power for table, s in zip(features, self._spectra(parameters))]
+
+    def gram(self, parameters: np.ndarray, features: Sequence[np.ndarray]) -> tuple[np.ndarray, Pullback]:
+        tables = self._scaled(parameters, features)
+        kernel = product_kernel(tables, [table.copy() for table in tables])
+
+        def pullback(slope: np.ndarray) -> np.ndarray:
+            slope *= kernel
+            total, slopes = slope.sum(), np.zeros((len(tables), self._shapes.shape[1]))
+            for row, table, spectrum in zip(slopes, tables, self._spectra(parameters)):
+                part = table @ table.T.copy()
+                part += 1e-200
+                terms = np.einsum("ik,ik->k", table, np.divide(slope, part, out=part) @ table) - total * spectrum
+                row[: len(terms) - 1] = terms[1:]
+            by_shape = slopes @ self._shapes.T
+            return np.append(by_shape[:, :2].T, by_shape[:, 2:].sum(axis=0))
+
+        return kernel, pullback
+
+    def cross(self, parameters: np.ndarray, x: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        left, right = (self._scaled(parameters, self.features(points)) for points in (x, probes))
+        return product_kernel(left, right), np.prod([np.sum(table**2, axis=1) for table in right], axis=0)
+
+    def expansion(self, parameters: np.ndarray, x: np.ndarray, weights: np.ndarray) -> Canonical:
+        return Canonical(weights, [table.T for table in self._scaled(parameters, self.features(x), power=1)])
+
+
+class StationaryKernel(Kernel):
+    """Two squared exponentials with the same anisotropy; the weaker, shorter one takes up roughness.
+
+    The parameters are the log inverse squared lengths, then the second's log weight and log rate.
     """
 
-    def __init__(self, features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray) -> None:
-        self.features, self.y, self.weights = features, y, weights
-        degrees = np.arange(1.0, max(table.shape[1] for table in features))
-        self._shapes = np.array([np.ones_like(degrees), 1 - degrees, -gammaln(degrees + 1), -np.log(degrees)])
+    def __init__(self, bases: Sequence[Basis], measures: Sequence[Measure], coordinates: Sequence[Coordinate]) -> None:
+        self._bases, self._measures, self._coordinates = bases, measures, coordinates
+        ends = np.array([c(m.quantile(np.array([0.05, 0.95]))) for c, m in zip(coordinates, measures)])
+        self._centres, self._widths = ends.mean(axis=1), np.ptp(ends, axis=1) / 3.2
+        self._widths[self._widths == 0] = [m.spread for m, width in zip(measures, self._widths) if width == 0]
+        self.start = np.append(np.full(len(bases), -1.0 - np.log(len(bases))), [-5.0, 1.5])
+        self.bounds = [(-25, 4)] * len(bases) + [(-30, 0), (0.7, 4)]
+        self.spreads = np.array([[2.5]])
 
-    def spectra(self, parameters: np.ndarray) -> list[np.ndarray]:
-        own = parameters[:-3].reshape(2, -1).T
-        logs = own @ self._shapes[:2] + parameters[-3:-1] @ self._shapes[2:]
-        spectra = [np.append(1.0, np.exp(row[: table.shape[1] - 1])) for row, table in zip(logs, self.features)]
-        return [spectrum[: max(1, np.count_nonzero(spectrum > 1e-22))] / spectrum.sum() for spectrum in spectra]
+    def _standard(self, index: int, x: np.ndarray) -> np.ndarray:
+        return (self._coordinates[index](x) - self._centres[index]) / self._widths[index]
 
-    def scaled(self, spectra: Sequence[np.ndarray], features: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return [table[:, : len(spectrum)] * np.sqrt(spectrum) for table, spectrum in zip(features, spectra)]
+    def features(self, x: np.ndarray) -> list[np.ndarray]:
+        return [self._standard(index, column) for index, column in enumerate(x.T)]
 
-    def factor(self, kernel: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        return cholesky(kernel + np.diag(np.exp(parameters[-1]) / self.weights + _NUGGET * kernel.diagonal()))
+    def _parts(self, parameters: np.ndarray, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...]:
+        scales = np.exp(parameters[:-2] / 2) / np.sqrt(2)
+        logs = -cdist(left * scales, right * scales, "sqeuclidean")
+        return np.exp(np.maximum(logs, -60)), np.exp(np.maximum(parameters[-2] + np.exp(parameters[-1]) * logs, -60)), logs
 
-    def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        spectra, count = self.spectra(parameters), len(self.y)
-        tables = self.scaled(spectra, self.features)
-        parts = [blas.dgemm(1.0, table, table, trans_b=1).T for table in tables]
-        kernel = parts[0].copy()
-        for part in parts[1:]:
-            kernel *= part
-        factor = self.factor(kernel, parameters)
-        dual = solve_factored(factor, self.y)
-        amplitude = self.y @ dual / count + 1e-300
-        value = count / 2 * np.log(amplitude) + np.log(factor.diagonal()).sum()
-        slope = blas.dsyr(-1 / amplitude, dual, a=lapack.dpotri(factor, lower=1)[0], lower=1, overwrite_a=1).T
-        nugget_slope = np.exp(parameters[-1]) * np.sum(slope.diagonal() / self.weights) / 2
-        # Only one triangle is filled, which halves every sum but for the diagonal.
-        slope[np.diag_indices(count)] /= 2
-        slope *= kernel
-        total, slopes = slope.sum(), np.zeros((len(tables), self._shapes.shape[1]))
-        for row, table, part, spectrum in zip(slopes, tables, parts, spectra):
-            part += 1e-200
-            terms = np.einsum("ik,ik->k", table, np.divide(slope, part, out=part) @ table) - total * spectrum
-            row[: len(terms) - 1] = terms[1:]
-        by_shape = slopes @ self._shapes.T
-        own = parameters[:-3].reshape(2, -1)
-        offsets = (own - own.mean(axis=1, keepdims=True)) / np.array([[3.0], [1.5]])
-        pull = 2 * offsets / (1 + offsets**2)
-        pull = (pull - pull.mean(axis=1, keepdims=True)) / np.array([[3.0], [1.5]])
-        gradient = np.concatenate([(by_shape[:, :2].T + pull).ravel(), by_shape[:, 2:].sum(axis=0), [nugget_slope]])
-        return value + np.log1p(offsets**2).sum(), gradient
+    def gram(self, parameters: np.ndarray, features: Sequence[np.ndarray]) -> tuple[np.ndarray, Pullback]:
+        z, rate = np.column_stack(features), np.exp(parameters[-1])
+        long, short, logs = self._parts(parameters, z, z)
+
+        def pullback(slope: np.ndarray) -> np.ndarray:
+            by_short = slope * short
+            by_log = slope * long + rate * by_short
+            squares = (by_log.sum(axis=0) + by_log.sum(axis=1)) @ z**2 - 2 * np.sum(z * (by_log @ z), axis=0)
+            return np.append(-np.exp(parameters[:-2]) * squares / 2, [by_short.sum(), rate * np.vdot(by_short, logs)])
+
+        return long + short, pullback
+
+    def cross(self, parameters: np.ndarray, x: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        long, short, _ = self._parts(parameters, *(np.column_stack(self.features(points)) for points in (x, probes)))
+        return long + short, np.full(len(probes), 1 + np.exp(parameters[-2]))
+
+    def expansion(self, parameters: np.ndarray, x: np.ndarray, weights: np.ndarray) -> Canonical:
+        factors = []
+        for index, (basis, measure) in enumerate(zip(self._bases, self._measures)):
+            nodes, masses = measure.rule()
+            nodes, masses = nodes[masses > 1e-14], masses[masses > 1e-14]
+            gaps = self._standard(index, nodes)[:, None] - self._standard(index, x[:, index])
+            logs = -np.exp(parameters[index]) / 2 * gaps**2
+            bumps = np.exp(np.maximum(np.hstack([logs, np.exp(parameters[-1]) * logs]), -60))
+            factors.append((basis.values(nodes).T * masses) @ bumps)
+        return Canonical(np.append(weights, np.exp(parameters[-2]) * weights), factors)
 
 
-def fit_kernel(
-    features: Sequence[np.ndarray],
-    y: np.ndarray,
-    weights: np.ndarray,
-    probes: Sequence[np.ndarray],
-    tuning: int,
-    start: np.ndarray | None = None,
-) -> KernelFit:
-    """Maximum likelihood on the first `tuning` runs, then the posterior given them all. `y` should be centred."""
-    dimension = len(features)
-    likelihood = _Likelihood([table[:tuning] for table in features], y[:tuning], weights[:tuning])
-    if start is None:
-        start = np.concatenate([np.full(dimension, -1.0 - np.log(dimension)), np.full(dimension, 1.5), [0.3, 0.3, -6]])
-    bounds = [(-30, 3)] * dimension + [(-1.5, 14)] * dimension + [(0, 2), (0, 7), (-32, 3)]
-    scale = len(likelihood.y) ** -0.5
+@dataclass(frozen=True, eq=False)
+class KernelFit:
+    """The posterior mean is `mean` plus the terms. `tuned` counts the parameters that the data had a say in."""
+
+    terms: Canonical
+    mean: float
+    left_out: np.ndarray
+    variances: np.ndarray
+    noise: float
+    tuned: float
+    parameters: np.ndarray
+
+
+def _factor(kernel: np.ndarray, log_nugget: float, weights: np.ndarray) -> np.ndarray:
+    noisy = kernel.T.copy("F")
+    noisy.ravel("K")[:: len(noisy) + 1] += np.exp(log_nugget) / weights + _NUGGET * kernel.diagonal()
+    return cholesky(noisy)
+
+
+def _tuned(kernel: Kernel, runs: Runs, y: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Maximum likelihood, with the amplitude profiled out and the log of the nugget as last parameter."""
+    features, count, own = kernel.features(runs.x), len(y), kernel.spreads.size * runs.x.shape[1]
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = likelihood(parameters)
-        return 1e3 + value * scale, gradient * scale
+        gram, pullback = kernel.gram(parameters[:-1], features)
+        factor = _factor(gram, parameters[-1], runs.weights)
+        dual = solve_factored(factor, y)
+        amplitude = y @ dual / count + 1e-300
+        value = count / 2 * np.log(amplitude) + np.log(factor.diagonal()).sum()
+        slope = blas.dsyr(-1 / amplitude, dual, a=lapack.dpotri(factor, lower=1)[0], lower=1, overwrite_a=1).T
+        # Only one triangle is filled, which halves every sum but for the diagonal.
+        slope[np.diag_indices(count)] /= 2
+        by_nugget = np.exp(parameters[-1]) * np.sum(slope.diagonal() / runs.weights)
+        gradient = np.append(pullback(slope), by_nugget)
+        rows = parameters[:own].reshape(len(kernel.spreads), -1)
+        offsets = (rows - rows.mean(axis=1, keepdims=True)) / kernel.spreads
+        pull = 2 * offsets / (1 + offsets**2) / kernel.spreads
+        gradient[:own] += (pull - pull.mean(axis=1, keepdims=True)).ravel()
+        # The shift makes the stopping test one on absolute changes of the likelihood.
+        return 1e4 + (value + np.log1p(offsets**2).sum()) / count**0.5, gradient / count**0.5
 
-    best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 70, "ftol": 5e-6})
-    likelihood = _Likelihood(features, y, weights)
-    spectra = likelihood.spectra(best.x)
-    tables, at_probes = likelihood.scaled(spectra, features), likelihood.scaled(spectra, probes)
-    inverse = invert_lower(likelihood.factor(product_kernel(tables, tables), best.x))
+    bounds, options = [*kernel.bounds, (-32, 3)], {"maxfun": 70, "ftol": 3e-7, "maxls": 6}
+    return minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+
+
+def fit_kernel(kernel: Kernel, runs: Runs, probes: np.ndarray, start: np.ndarray | None = None) -> KernelFit:
+    """The parameters are tuned on the first few hundred runs; the posterior is given them all."""
+    mean = float(runs.mean(runs.y[:, 0]))
+    y, first = runs.y[:, 0] - mean, np.arange(min(len(runs), _TUNING_RUNS))
+    parameters = _tuned(kernel, runs.rows(first), y[first], np.append(kernel.start, -6) if start is None else start)
+    gram = kernel.gram(parameters[:-1], kernel.features(runs.x))[0]
+    inverse = invert_lower(_factor(gram, parameters[-1], runs.weights))
     dual = (inverse @ y) @ inverse
     amplitude = y @ dual / len(y)
-    explained = np.sum((inverse @ product_kernel(tables, at_probes)) ** 2, axis=0)
-    variances = amplitude * (np.prod([np.sum(table**2, axis=1) for table in at_probes], axis=0) - explained)
+    cross, prior = kernel.cross(parameters[:-1], runs.x, probes)
+    variances = amplitude * np.maximum(prior - np.sum(blas.dtrmm(1.0, inverse, cross, lower=1) ** 2, axis=0), 0)
     return KernelFit(
-        Canonical(dual, [(table * np.sqrt(spectrum)).T for table, spectrum in zip(tables, spectra)]),
-        dual / np.sum(inverse**2, axis=0),
-        np.maximum(variances, 0),
-        amplitude * np.exp(best.x[-1]),
-        (1e3 - best.fun) / scale,
-        spectra,
-        best.x,
+        kernel.expansion(parameters[:-1], runs.x, dual),
+        mean,
+        dual / np.sum(inverse**2, axis=0) * np.sqrt(runs.weights),
+        variances,
+        amplitude * np.exp(parameters[-1]),
+        len(parameters) * len(runs) / len(first),
+        parameters,
     )

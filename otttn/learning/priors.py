@@ -105,6 +105,16 @@ class Prior:
         live[self._chains[valid & (steps > reached[:, None] + _WINDOW)]] = False
         return live
 
+    def frontier(self, significant: np.ndarray, live: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        """For each leaf function that varies: its last coefficient that matters, and the next two, if there are any."""
+        found = []
+        for chain in self._chains:
+            chain = chain[chain >= 0]
+            for last in np.flatnonzero((significant | self.frozen)[chain])[-1:]:
+                following = chain[last + 1 : last + 3]
+                found.append((int(chain[last]), following[live[following]]))
+        return found
+
     def shrinkage(self, live: np.ndarray, means: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The data alone put each live coefficient at its mean, with its spread as variance.
 

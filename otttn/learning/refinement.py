@@ -48,6 +48,8 @@ class Fit:
     residuals: np.ndarray
     left_out: np.ndarray
     ridge: Ridge
+    doubts: np.ndarray
+    work: float
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -59,7 +61,9 @@ class Fit:
         return jacobian * np.sqrt(self.variances / self.noise)[:, None]
 
     def prediction_variances(self, data: Observations) -> np.ndarray:
-        return self.noise * self.ridge.prediction_variances(self.tangent(data))
+        tangent, doubted = self.tangent(data), np.flatnonzero(self.doubts)
+        unseen = (self.doubts / self.variances)[doubted] @ self.ridge.responses(doubted, tangent) ** 2
+        return self.noise * (self.ridge.prediction_variances(tangent) + unseen)
 
 
 class _Refinement:
@@ -69,7 +73,7 @@ class _Refinement:
         self.model = Model(data, start.tensor)
         self.coefficients = np.append(start.tensor.flat(), intercept)
         self.floor = 1e-28 * max(float(np.mean(data.targets**2)), 1.0) + data.runs.rounding**2
-        self.noise, self.damping = max(noise, self.floor), 0.0
+        self.noise, self.damping, self.work = max(noise, self.floor), 0.0, 0.0
         everything = np.ones(len(self.coefficients), dtype=bool)
         resolution = self.noise / (np.sum(self.model.jacobian(self.coefficients, everything) ** 2, axis=1) + 1e-100)
         self.variances = self.prior.first_variances(self.coefficients, resolution)
@@ -77,13 +81,14 @@ class _Refinement:
         self._set_live(self.coefficients**2 > resolution)
 
     def _set_live(self, significant: np.ndarray) -> None:
-        self.live = self.prior.live(significant)
+        self.significant, self.live = significant, self.prior.live(significant)
         self.coefficients[~self.live & ~self.prior.frozen] = 0.0
         self.residuals = self.data.targets - self.model.values(self.coefficients)
 
     def iterate(self) -> None:
         live, deviation = self.live, np.sqrt(self.noise)
         jacobian = self.model.jacobian(self.coefficients, live) / deviation
+        self.work += jacobian.size * min(jacobian.shape)
         strengths = np.einsum("ij,ij->i", jacobian, jacobian) + 1e-100
         variances = np.maximum(self.variances[live], np.minimum(1e-6 / strengths, 1e-6))
         roots = np.sqrt(variances)
@@ -103,6 +108,8 @@ class _Refinement:
         self.noise = max(self.residuals @ self.residuals / spare, self.noise / _FASTEST_FALL, self.floor)
         self.spreads = np.zeros(len(live))
         self.spreads[live] = spreads
+        self.plausible = np.zeros(len(live))
+        self.plausible[live] = means**2 + spreads
         significant = np.zeros(len(live), dtype=bool)
         significant[live] = (wanted > 0.3 * spreads) | (left < 0.5)
         self._set_live(significant)
@@ -137,6 +144,17 @@ class _Refinement:
                 return
             self.damping = max(self.damping * 15, 1e-3)
 
+    def _doubts(self) -> np.ndarray:
+        """How large, squared, the first omitted degrees could be unseen: outside the sample they would show."""
+        doubts = np.zeros(len(self.live))
+        for last, following in self.prior.frontier(self.significant, self.live):
+            square = self.coefficients[last] ** 2
+            doubts[following] = np.minimum(self.plausible[following], 0.1 * square)
+            # A series that is still going where its basis ends is as uncertain as its last term.
+            if not len(following) and self.live[last] and square < 1e-6:
+                doubts[last] = square
+        return doubts
+
     def result(self) -> Fit:
         """Leverages count the freedom spent on choosing which coefficients to keep, as well as on fitting them."""
         jacobian = self.model.jacobian(self.coefficients, self.live)
@@ -145,6 +163,11 @@ class _Refinement:
         deviation = np.sqrt(self.noise)
         ridge = Ridge(jacobian * (np.sqrt(variances) / deviation)[:, None])
         freedoms = ridge.sample_freedoms()
+        # Leave-one-out is exact only at the optimum: the part of the residual that one more step removes is not magnified.
+        roots = np.sqrt(variances)
+        pull = self.coefficients[self.live] / roots
+        pending = (ridge.step(self.residuals / deviation, pull) * roots) @ jacobian
+        left_out = (self.residuals - pending) / np.maximum(freedoms, 1e-9) + pending
         return Fit(
             self.data,
             self.shape.with_flat(self.coefficients),
@@ -154,8 +177,10 @@ class _Refinement:
             variances,
             float(np.sum(1 - freedoms)),
             self.residuals,
-            self.residuals / freedoms,
+            left_out,
             ridge,
+            self._doubts()[self.live],
+            self.work,
         )
 
 
@@ -163,10 +188,11 @@ def refined(data: Observations, tensor: Tensor, intercept: float, noise: float, 
     """Iterate until the noise level settles. `noise` is a first guess of its variance, better too high than too low."""
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         state = _Refinement(data, tensor.resized(data.sizes), intercept, noise, echelon)
-        noises = [np.inf]
+        noises, freedoms = [np.inf], [np.inf]
         for iteration in range(most):
             state.iterate()
             noises.append(state.noise)
-            if iteration >= 4 and noises[-1] > 0.9 * noises[-3] and noises[-1] < 1.2 * noises[-2]:
+            freedoms.append(state.freedoms.sum())
+            if iteration >= 4 and noises[-1] > 0.9 * noises[-3] and noises[-1] < 1.2 * noises[-2] and freedoms[-1] > 0.98 * freedoms[-2]:
                 break
         return state.result()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -48,10 +49,11 @@ class Menu:
             return self.imposed
         if shape not in self._bases:
             if shape.knots:
+                degree = min(self.basis(Shape(shape.coordinate)).size - 1, 14)
                 knots = [(position, range(order, 4)) for position, order in shape.knots]
-                self._bases[shape] = families.kinked(self.measure, min(self.degree, 14), shape.coordinate, knots)
+                self._bases[shape] = families.kinked(self.measure, degree, shape.coordinate, knots)
             else:
-                self._bases[shape] = polynomials(self.measure, self.degree, shape.coordinate)
+                self._bases[shape] = families.observable(self.measure, polynomials(self.measure, self.degree, shape.coordinate))
         return self._bases[shape]
 
 
@@ -104,7 +106,7 @@ class _LeafProblem:
         size, rank = values.shape[1], self.down.shape[1]
         reduced = reduced[: size * rank + 1]
         best = (np.inf, 1)
-        for decay in (0.7, 0.35, 0.12, 0.03):
+        for decay in (0.75, 0.4, 0.15, 0.04):
             prior = np.vstack([np.ones(rank), np.outer(decay ** np.arange(size - 1), self._scales)])
             stacked = np.vstack([reduced * np.append(prior, 1.0), np.eye(size * rank, size * rank + 1)])
             triangle = lapack.dgeqrf(stacked)[0][: size * rank + 1]
@@ -130,30 +132,42 @@ class _LeafProblem:
             grams, moments = design @ design.transpose(0, 2, 1) + 1e-9 * np.eye(design.shape[1]), design @ rest
             return np.sum(moments * np.linalg.solve(grams, moments[..., None])[..., 0], axis=1)
 
-        middles = (points[2:-3] + points[3:-2]) / 2
+        margin = max(3, len(points) // 25)
+        middles = ((points[1:] + points[:-1]) / 2)[margin:-margin]
         stride = -(-len(middles) // 24)
         best = int(np.argmax(gains(middles[::stride]))) * stride
         while stride > 1:
             near, stride = stride, -(-stride // 5)
             places = np.unique(np.clip(best + np.arange(-near, near + 1, stride), 0, len(middles) - 1))
             best = int(places[np.argmax(gains(middles[places]))])
-        knot, width = float(middles[best]), float(np.ptp(points[max(best, 0) : best + 6])) / 3
+        knot, width = float(middles[best]), float(np.ptp(points[best + margin - 2 : best + margin + 4])) / 3
         for _ in range(7 if order else 0):
             left, middle, right = gains(knot + width * np.array([-1.0, 0.0, 1.0]))
             bend = 2 * middle - left - right
             move = float(np.clip((right - left) / (2 * bend), -1, 1)) if bend > 0 else float(np.sign(right - left))
             knot, width = knot + move * width, width * max(0.6 * abs(move), 0.1)
-        return float(np.clip(knot, points[1], points[-2]))
+        return float(np.clip(knot, points[margin], points[-margin]))
 
 
-def _best_shape(problem: _LeafProblem, menu: Menu, shape: Shape) -> Shape:
+class Change(NamedTuple):
+    """A leaf to be fitted afresh on the first `size` functions of a shape, and the log evidence that this gains."""
+
+    shape: Shape
+    size: int
+    gain: float
+
+
+def _best_change(problem: _LeafProblem, menu: Menu, shape: Shape) -> Change:
+    sizes: dict[Shape, int] = {}
+
     def cost(option: Shape) -> float:
-        return problem.cost(menu.basis(option))[0] + _KNOT_COST * len(option.knots)
+        value, sizes[option] = problem.cost(menu.basis(option))
+        return value + _KNOT_COST * len(option.knots)
 
     costs = {shape: cost(shape) - _CHANGE_COST}
     plain = [Shape(coordinate) for coordinate in menu.coordinates]
     costs.update({option: cost(option) for option in plain if option != shape})
-    if not menu.measure.is_discrete and problem.used > 3:
+    if not menu.measure.is_discrete and max(sizes[shape], problem.used - 2) > 3:
         smooth = min(costs, key=costs.__getitem__) if not shape.knots else shape
         # Each knot may move, given the others, and one more may be added.
         subsets = [shape.knots[:k] + shape.knots[k + 1 :] for k in range(len(shape.knots) + 1)]
@@ -165,19 +179,22 @@ def _best_shape(problem: _LeafProblem, menu: Menu, shape: Shape) -> Shape:
                     for coordinate in dict.fromkeys([smooth.coordinate, IDENTITY]):
                         option = Shape(coordinate, tuple(sorted([*kept, (knot, order)])))
                         costs.setdefault(option, cost(option))
-    return min(costs, key=costs.__getitem__)
+    best = min(costs, key=costs.__getitem__)
+    # Degrees that only serve one another, to bend towards a few outlying runs, fall together or not at all.
+    return Change(best, sizes[best], costs[shape] - costs[best] + max(problem.used - sizes[best] - 2, 0))
 
 
-def better_shapes(fit: Fit, menus: Sequence[Menu], shapes: Sequence[Shape]) -> list[Shape]:
+def better_shapes(fit: Fit, menus: Sequence[Menu], shapes: Sequence[Shape]) -> dict[int, Change]:
+    """The inputs that would gain from another shape, the most promising first."""
     tree, tangent = fit.tensor.tree, fit.tangent(fit.data)
     model = Model(fit.data, fit.tensor)
     model.network.move_to(fit.coefficients)
-    chosen = list(shapes)
+    chosen = {}
     for index, menu in enumerate(menus):
         node = tree.above[index][0]
         if menu.is_fixed or not tree.is_leaf(node):
             continue
         strength = np.linalg.norm(model.network.downward(tree.dimension + node), axis=0) / np.sqrt(fit.noise)
         if np.any(np.abs(fit.tensor.cores[node][2:]) * strength > 2):
-            chosen[index] = _best_shape(_LeafProblem(fit, index, tangent, model), menu, shapes[index])
-    return chosen
+            chosen[index] = _best_change(_LeafProblem(fit, index, tangent, model), menu, shapes[index])
+    return {index: change for index, change in sorted(chosen.items(), key=lambda item: -item[1].gain) if change.gain > 0}

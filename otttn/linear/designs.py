@@ -43,3 +43,28 @@ def least_squares_points(
         solved += np.outer(solved @ rows[chosen[worst]], solved[worst] / slack[worst])
         chosen, solved = np.delete(chosen, worst), np.delete(solved, worst, axis=0)
     return chosen, 1 / christoffel[chosen]
+
+
+def most_informative(whitened: np.ndarray, probabilities: np.ndarray, count: int) -> np.ndarray:
+    """Greedily, the columns whose observation most lowers the variance integrated over all the columns.
+
+    `whitened` holds each point's features in coordinates where the posterior and the noise are standard.
+    """
+    # Far more uncertainty than noise would only cancel in the updates, and changes no choice.
+    whitened = whitened / max(1.0, float(np.sqrt(np.median(np.sum(whitened**2, axis=0)) / 1e6)))
+    weighted = ((whitened * probabilities) @ whitened.T) @ whitened
+    chosen: list[int] = []
+    for _ in range(min(count, whitened.shape[1])):
+        variances = np.einsum("ij,ij->j", whitened, whitened)
+        gains = np.einsum("ij,ij->j", whitened, weighted) / (1 + variances)
+        gains[chosen] = -np.inf
+        chosen.append(int(np.argmax(gains)))
+        # Observing the point shrinks its own direction and leaves the others alone.
+        variance = variances[chosen[-1]] + 1e-300
+        direction, shrink = whitened[:, chosen[-1]] / np.sqrt(variance), 1 - (1 + variance) ** -0.5
+        along = direction @ whitened
+        pulled = whitened @ (probabilities * along)
+        weighted -= shrink * (2 - shrink) * np.outer(pulled, along)
+        weighted -= shrink * np.outer(direction, direction @ weighted)
+        whitened = whitened - shrink * np.outer(direction, along)
+    return np.array(chosen, dtype=int)

@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
+
 import numpy as np
 from scipy.linalg import lapack
+from threadpoolctl import threadpool_limits
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """On matrices this small, threads cost more than they give, and their number would change the rounding."""
+    return threadpool_limits(1, "blas")
 
 
 def qr(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -68,13 +68,18 @@ class Linearisation:
         return self._blocks[:, self._value.start].flatten()[: self._count]
 
     def move_to(self, coefficients: np.ndarray) -> None:
-        """Compute all messages, which `jacobian` and `downward` then read."""
+        """Compute all messages, which the methods below then read."""
         machine.run_on_blocks(self._words, 0, len(self._words), frozen(coefficients), self._blocks)
 
     def jacobian(self, chosen: np.ndarray, scales: np.ndarray) -> np.ndarray:
         """One row per chosen coefficient, times its scale; one column per sample, then zeros in the spare lanes."""
         return machine.triple_products(self._blocks, self._factors[chosen], frozen(scales))
 
+    def _message(self, rows: Rows) -> np.ndarray:
+        return from_blocks(self._blocks[:, rows.start : rows.start + rows.size], self._count).copy()
+
+    def upward(self, edge: int) -> np.ndarray:
+        return self._message(self._up[edge])
+
     def downward(self, edge: int) -> np.ndarray:
-        start, size = self._down[edge]
-        return from_blocks(self._blocks[:, start : start + size], self._count).copy()
+        return self._message(self._down[edge])

@@ -1,4 +1,4 @@
-"""Fitted networks with an estimate of their error, and averages of several."""
+"""Several networks as one: outputs side by side, and averages of candidates."""
 
 from __future__ import annotations
 
@@ -12,25 +12,13 @@ from scipy.optimize import nnls
 from otttn.bases.basis import Basis, weighted_values
 from otttn.bases.measure import Measure
 from otttn.learning.growth import input_spectra
+from otttn.learning.judging import Candidate, Judge
 from otttn.linear.factorisations import svd
 from otttn.network.algebra import stacked
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import rounded
 from otttn.network.rearranging import on_tree
 from otttn.network.tensor import Tensor
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """`left_out` holds the weighted leave-one-out residuals and `noise` the variance that no fit would explain."""
-
-    origin: str
-    function: TensorFunction
-    left_out: np.ndarray
-    error: float
-    noise: float
-    training_error: float
-    info: tuple = ()
 
 
 def trimmed(tensor: Tensor, error: float, fixed: Sequence[bool]) -> Tensor:
@@ -57,11 +45,13 @@ def _common_basis(
     tables = weighted_values(measure, bases)
     pieces = tuple(piece for basis in bases for piece in basis.pieces)
     embedding = scipy.linalg.block_diag(*[basis.matrix for basis in bases])
-    varying = scipy.linalg.block_diag(*[np.vstack([0 * factor[:1], factor[1:]]) for factor in spectra])
-    u, values, vt = svd(np.hstack(tables) @ varying)
-    kept = values > max(error, 1e-11 * values[0])
+    table = np.hstack(tables)
+    varying = scipy.linalg.block_diag(*spectra)
+    varying[0] -= table[:, 0] @ table @ varying
+    u, values, vt = svd(table @ varying)
+    kept = values > max(error, 1e-11)
     mixing = np.hstack([embedding[:, :1], embedding @ varying @ (vt[kept].T / values[kept])])
-    common = np.hstack([tables[0][:, :1], u[:, kept]])
+    common = np.hstack([table[:, :1], u[:, kept]])
     return Basis(pieces, mixing), [common.T @ table for table in tables]
 
 
@@ -83,19 +73,23 @@ def side_by_side(functions: Sequence[TensorFunction], measures: Sequence[Measure
     return TensorFunction(stacked(tensors), bases, np.concatenate(offsets), np.concatenate(scales))
 
 
-def averaged(candidates: Sequence[Candidate], measures: Sequence[Measure], probes: np.ndarray, mixing: bool) -> Candidate:
+def averaged(candidates: Sequence[Candidate], measures: Sequence[Measure], judge: Judge) -> Candidate:
     """The convex combination with the least estimated error, or the best alone if that gains little.
 
     Errors are correlated as the leave-one-out residuals are, and as the candidates agree at the probes.
     """
     ranked = sorted(candidates, key=lambda candidate: candidate.error)
     best = ranked[0]
-    close = [candidate for candidate in ranked if candidate.error < 2.5 * best.error][:8]
+    close = [candidate for candidate in ranked if candidate.error < 3 * best.error][:12]
     errors = np.array([candidate.error for candidate in close])
-    values = np.hstack([candidate.function(probes) for candidate in close])
-    distances = np.mean((values[:, :, None] - values[:, None]) ** 2, axis=0)
-    if not mixing or len(close) == 1:
-        return replace(best, info=(*best.info, np.sqrt(distances[0].mean())))
+    values = np.array([candidate.values for candidate in close])
+    distances = (values[:, None] - values) ** 2 @ judge.weights / len(judge.weights)
+    if len(close) == 1 or judge.validation is not None:
+        return best
+    # Two candidates further apart than their errors allow cannot both be right; the excess is shared between them.
+    excess = np.maximum(distances - 1.5 * (errors**2 + errors[:, None] ** 2), 0)
+    errors = np.sqrt(errors**2 + 0.5 * excess @ errors**-2 / np.sum(errors**-2))
+    best = replace(close[int(np.argmin(errors))], error=float(errors.min()))
     residuals = np.array([candidate.left_out / (np.linalg.norm(candidate.left_out) + 1e-300) for candidate in close])
     by_probes = np.maximum((errors**2 + errors[:, None] ** 2 - distances) / 2, 0.2 * np.outer(errors, errors))
     covariance = (by_probes + residuals @ residuals.T * np.outer(errors, errors)) / (2 * best.error**2)
@@ -106,12 +100,13 @@ def averaged(candidates: Sequence[Candidate], measures: Sequence[Measure], probe
     weights /= weights.sum()
     factor = float(np.sqrt(weights @ covariance @ weights))
     reducible = np.sqrt(max(best.error**2 - best.noise, 0.01 * best.error**2))
-    info = (*best.info, np.sqrt(distances[0].mean()))
     if (1 - factor**2) * best.error**2 < 0.1 * reducible**2:
-        return replace(best, info=info)
+        return best
     members = np.flatnonzero(weights)
     joined = side_by_side([close[member].function for member in members], measures, 0.02 * reducible)
     tensor = rounded(joined.tensor.map_outputs((weights[members] * joined.scale)[:, None]), 0.15 * reducible)
     function = TensorFunction.of(tensor, joined.bases, weights[members] @ joined.offset)
+    if judge.mean((function(judge.probes.x)[:, 0] - weights @ values) ** 2) > (0.4 * reducible) ** 2:
+        return best
     left_out = weights @ np.array([candidate.left_out for candidate in close])
-    return replace(best, origin="average", function=function, left_out=left_out, info=info)
+    return replace(best, origin="average", function=function, values=weights @ values, left_out=left_out)

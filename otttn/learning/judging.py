@@ -1,0 +1,135 @@
+"""One estimate of the error for candidates of every origin."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from otttn.bases.law import InputLaw
+from otttn.learning.observations import Runs
+from otttn.learning.selection import rms
+from otttn.network.function import TensorFunction
+
+_PROBES = 1500
+_DEEPEST_LEVEL = 3e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A function with its values at the probes, its weighted leave-one-out residuals and its estimated error.
+
+    `promise` is its typical error, tails and overfitting aside. A reference chose no coefficient on
+    the runs, which makes its estimate reliable.
+    """
+
+    origin: str
+    function: TensorFunction
+    values: np.ndarray
+    left_out: np.ndarray
+    error: float
+    own: float
+    noise: float
+    promise: float
+    is_reference: bool
+    info: tuple = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What a fit says of itself: weighted leave-one-out residuals, and posterior variances at the probes.
+
+    `chosen` counts the coefficients that were picked on the runs and `tuned` the smooth parameters
+    tuned on them; leave-one-out takes both as given. `checked` is an error from whole refits.
+    """
+
+    left_out: np.ndarray
+    variances: np.ndarray
+    noise: float
+    chosen: float = 0.0
+    tuned: float = 0.0
+    checked: float = 0.0
+    parent: Candidate | None = None
+
+    @property
+    def scale(self) -> float:
+        return float(np.median(np.abs(self.left_out)) + np.sqrt(self.noise))
+
+
+def tail_heavy_points(law: InputLaw, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Points with importance weights that visit the tails and corners, where errors hide, far more often than chance."""
+    if not law.independent:
+        return law.draw(count), np.ones(count)
+    share, span = min(0.5, 1.2 / law.dimension), np.log(0.5 / _DEEPEST_LEVEL)
+    depths = rng.uniform(_DEEPEST_LEVEL, 0.5, (count, law.dimension))
+    pushed = rng.random(depths.shape) < share
+    depths[pushed] = 0.5 * np.exp(-span * rng.random(np.count_nonzero(pushed)))
+    weights = 1 / np.prod(1 - share + share * 0.5 / (span * depths), axis=1)
+    levels = np.where(rng.random(depths.shape) < 0.5, depths, 1 - depths)
+    points = np.column_stack([marginal.quantile(column) for marginal, column in zip(law.marginals, levels.T)])
+    return points, weights / weights.mean()
+
+
+class Judge:
+    """Holds the probes: points that stand for the distribution, where candidates are compared without running the model."""
+
+    def __init__(self, law: InputLaw, rng: np.random.Generator) -> None:
+        points, self.weights = tail_heavy_points(law, _PROBES, rng)
+        self.probes = Runs(points, np.zeros((_PROBES, 1)), np.ones(_PROBES))
+        self.validation: Runs | None = None
+
+    def with_validation(self, validation: Runs | None) -> Judge:
+        """The user's own runs of one output, if given, overrule everything else."""
+        judge = copy.copy(self)
+        judge.validation = validation
+        return judge
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(self.weights @ values) / len(values)
+
+    def own_error(self, evidence: Evidence) -> float:
+        count = len(evidence.left_out)
+        error = np.sqrt((np.mean(evidence.left_out**2) + evidence.noise + self.mean(evidence.variances)) / 2)
+        error *= (1 - min(evidence.chosen / count, 0.7)) ** -0.5 * (1 + evidence.tuned / count) ** 0.5
+        return float(np.nan_to_num(max(error, evidence.checked), nan=np.inf))
+
+    def _jump_variance(self, function: TensorFunction, index: int, place: float, count: int) -> float:
+        """A jump is known only to lie between two runs, and about half a run's worth of probability is misplaced."""
+        below, above = self.probes.x.copy(), self.probes.x.copy()
+        below[:, index], above[:, index] = np.nextafter(place, -np.inf), place
+        return self.mean((function(above) - function(below))[:, 0] ** 2) * 0.5 / count
+
+    def judged(
+        self,
+        origin: str,
+        function: TensorFunction,
+        evidence: Evidence,
+        jumps: Sequence[tuple[int, float]],
+        earlier: Sequence[Candidate],
+    ) -> Candidate:
+        values, count = function(self.probes.x)[:, 0], len(evidence.left_out)
+        own = np.sqrt(self.own_error(evidence) ** 2 + sum(self._jump_variance(function, *j, count) for j in jumps))
+        floor, raw = 0.0, own
+        # Far from a kernel fit, whose estimate is reliable, a candidate cannot be close to the truth.
+        references = [other for other in earlier if other.is_reference]
+        dref = eref = dpar = epar = 0.0
+        if references and evidence.chosen:
+            reference = min(references, key=lambda other: other.error)
+            squares = np.minimum((values - reference.values) ** 2, 25 * reference.error**2)
+            floor = self.mean(squares) - 1.3 * reference.error**2
+            dref, eref = self.mean((values - reference.values) ** 2) ** 0.5, reference.error
+        # Nor can it be much better than a parent that it hardly differs from.
+        if evidence.parent is not None:
+            moved = 1.5 * self.mean((values - evidence.parent.values) ** 2)
+            floor = max(floor, 0.85 * evidence.parent.error * evidence.parent.own - moved)
+            own = float(np.clip(np.sqrt(max(0.3 * evidence.parent.error * evidence.parent.own - moved, 0.0)), own, 10 * own))
+            dpar, epar = self.mean((values - evidence.parent.values) ** 2) ** 0.5, evidence.parent.error
+        error = float(np.clip(np.sqrt(max(floor, 0.0)), own, 3 * own))
+        if self.validation is not None:
+            error = rms(self.validation.errors(function))
+        promise = float(np.sqrt(evidence.noise + np.median(evidence.variances)))
+        gen = evidence.parent.info[-1] + 1 if evidence.parent else 0
+        info = (origin, rms(evidence.left_out), evidence.noise**.5, self.mean(evidence.variances)**.5, evidence.chosen, evidence.tuned, evidence.checked, dref, eref, dpar, epar, evidence.scale, gen)
+        return Candidate(origin, function, values, evidence.left_out, error, raw, evidence.noise, promise, evidence.chosen == 0, info)

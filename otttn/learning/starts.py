@@ -1,0 +1,173 @@
+"""Cheap first models. None wins everywhere, so each enters as a candidate and, refined, starts a lineage."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from otttn.bases import families
+from otttn.bases.coordinate import IDENTITY, Coordinate
+from otttn.bases.measure import Measure
+from otttn.learning.judging import Candidate
+from otttn.learning.judging import Evidence
+from otttn.learning.kernel import Kernel, KernelFit, SpectralKernel, StationaryKernel, fit_kernel
+from otttn.learning.observations import Observations
+from otttn.learning.ridges import fit_ridge
+from otttn.learning.selection import rms
+from otttn.learning.shapes import Shape
+from otttn.learning.sparse import cross_validated_error, fit_sparse
+from otttn.learning.sweeps import Sweeper
+from otttn.learning.workbench import Refined, Workbench
+from otttn.network.algebra import added
+from otttn.network.function import TensorFunction
+from otttn.network.tensor import Tensor
+from otttn.network.tree import Tree
+
+_SPARSE_TERMS = 150
+_SPARSE_SIZE = 17
+_HIGHEST_KERNEL_RANK = 40
+
+
+def _plain(measure: Measure) -> Coordinate:
+    return IDENTITY
+
+
+def _untransformed(measure: Measure) -> Coordinate:
+    """The input itself, unless it spans orders of magnitude."""
+    return IDENTITY if families.reach(measure, IDENTITY) < 25 else families.natural_coordinate(measure)
+
+
+def _wide(measure: Measure) -> Coordinate:
+    """Bounded, but nearly linear wherever runs are likely."""
+    natural = families.natural_coordinate(measure)
+    return families.saturating(measure, natural, 6.0) if families.reach(measure, natural) > 3 else natural
+
+
+def constant_start(bench: Workbench) -> None:
+    shapes, count, mean = bench.shapes(_plain), len(bench.runs), float(bench.runs.mean(bench.y))
+    tree = bench.constraints.tree or Tree.balanced(range(bench.law.dimension))
+    residuals = (bench.y - mean) * np.sqrt(bench.runs.weights)
+    noise = residuals @ residuals / (count - 1)
+    evidence = Evidence(residuals * count / (count - 1), np.full(len(bench.judge.probes), noise / count), noise)
+    zero = Tensor.constant(tree, [basis.size for basis in bench.bases(shapes)], np.zeros(1))
+    bench.enter("constant", zero, shapes, mean, evidence)
+
+
+def sparse_start(bench: Workbench) -> Iterator[Refined]:
+    shapes, runs = bench.shapes(_plain), bench.runs
+    features = bench.tables(shapes, runs.x, _SPARSE_SIZE)
+    fit = fit_sparse(features, bench.y, runs.weights, _SPARSE_TERMS)
+    count, level = len(fit.terms.weights), rms(fit.left_out)
+    noise = level**2 * (1 - count / len(runs))
+    exact = level < 1e-11 + 3 * runs.rounding
+    checked = 0.0 if exact else cross_validated_error(features, bench.y, runs.weights, _SPARSE_TERMS)
+    variances = noise * fit.variances(bench.tables(shapes, bench.judge.probes.x, _SPARSE_SIZE))
+    level = np.sqrt(level * max(level, checked)) + 1e-13
+    tensor = bench.network(fit.terms, shapes, 0.1 * level, 30)
+    if exact:
+        tensor = bench.lighter(tensor, level)
+    bench.enter("sparse", tensor, shapes, 0.0, Evidence(fit.left_out, variances, noise, count, checked=checked))
+    if not bench.is_done:
+        tensor = bench.affordable(bench.lighter(bench.affordable(tensor, 0.05 * level), level), 0.1 * level)
+        yield bench.refine("sparse", tensor, shapes, 0.0, level**2, True)
+
+
+def kernel_evidence(fit: KernelFit) -> Evidence:
+    return Evidence(fit.left_out, fit.variances, fit.noise, tuned=fit.tuned)
+
+
+def _entered_kernel(bench: Workbench, origin: str, fit: KernelFit, shapes: Sequence[Shape]) -> Tensor:
+    evidence = kernel_evidence(fit)
+    error = np.sqrt(max(bench.judge.own_error(evidence) ** 2 - fit.noise, 0.02 * fit.noise))
+    tensor = bench.network(fit.terms, shapes, 0.1 * min(error, rms(fit.left_out)), _HIGHEST_KERNEL_RANK)
+    candidate = bench.enter(origin, tensor, shapes, fit.mean, evidence)
+    return added(candidate.function.tensor, Tensor.constant(tensor.tree, candidate.function.tensor.sizes, np.array([fit.mean])))
+
+
+def stationary_kernel(bench: Workbench) -> tuple[Kernel, list[Shape]]:
+    shapes, measures = bench.shapes(_wide), bench.law.marginals
+    return StationaryKernel(bench.bases(shapes), measures, list(map(_untransformed, measures))), shapes
+
+
+def kernel_starts(bench: Workbench) -> Iterator[Refined]:
+    fits = []
+    kernel, shapes = stationary_kernel(bench)
+    fits.append(("stationary kernel", fit_kernel(kernel, bench.runs, bench.judge.probes.x), shapes))
+    start = None
+    for shapes in dict.fromkeys(tuple(bench.shapes(c)) for c in (families.bounded_coordinate, families.natural_coordinate)):
+        fit = fit_kernel(SpectralKernel(bench.bases(shapes)), bench.runs, bench.judge.probes.x, start)
+        fits.append(("spectral kernel", fit, list(shapes)))
+        start = fit.parameters
+    fits.sort(key=lambda each: bench.judge.own_error(kernel_evidence(each[1])))
+    errors = [bench.judge.own_error(kernel_evidence(fit)) for _, fit, _ in fits]
+    tensors = [_entered_kernel(bench, *each) for each, error in zip(fits, errors) if error <= 2 * errors[0]]
+    if tensors:
+        level = min(errors[0], rms(fits[0][1].left_out))
+        tensor = bench.affordable(bench.lighter(bench.affordable(tensors[0], 0.1 * level), level), 0.2 * level)
+        yield bench.refine("kernel", tensor, fits[0][2], 0.0, level**2, False)
+
+
+def _rank_one(bench: Workbench, shapes: Sequence[Shape], size: int) -> tuple[Tensor, float]:
+    """From a regression of the logarithm if the output keeps its sign, since sweeps can stall on strong products."""
+    data = Observations(bench.runs, [basis.truncated(size) for basis in bench.bases(shapes)])
+    tensor = Tensor.constant(bench.best.function.tensor.tree, data.sizes, np.ones(1))
+    if np.all(bench.y * bench.y[0] > 0):
+        logs, physical = np.log(np.abs(bench.y)), bench.shapes(families.physical_coordinate)
+        design = np.hstack([table[:, 1:] for table in bench.tables(physical, bench.runs.x, 3)])
+        centred = design - design.mean(axis=0)
+        slopes = np.linalg.solve(centred.T @ centred + np.eye(design.shape[1]), centred.T @ logs)
+        factors, first = [], 0
+        for own, table in zip(bench.tables(physical, bench.columns, 3), bench.tables(shapes, bench.columns, size)):
+            factor = np.exp(np.clip(own[:, 1:] @ slopes[first : first + own.shape[1] - 1], -30, 30))
+            factors.append(np.linalg.lstsq(table, factor, rcond=None)[0])
+            first += own.shape[1] - 1
+        tensor = Tensor.rank_one(tensor.tree, factors, np.sign(bench.y[:1]) * np.exp(np.mean(logs - design @ slopes)))
+        if sum(data.sizes) > len(bench.runs):
+            return tensor, rms(data.residuals(tensor))
+    tensor = Sweeper(data, "ridge").fit(tensor, 8)
+    return tensor, rms(data.residuals(tensor))
+
+
+def product_starts(bench: Workbench) -> Iterator[Refined]:
+    options = dict.fromkeys(tuple(bench.shapes(c)) for c in (families.physical_coordinate, _untransformed))
+    fits = []
+    for shapes in options:
+        tensor, level = _rank_one(bench, shapes, 3)
+        fits.append(bench.refine("product", tensor, shapes, 0.0, min(2 * level, 1.0) ** 2, False))
+    yield min(fits, key=lambda each: each.candidate.promise)
+
+
+def ridge_start(bench: Workbench) -> Iterator[Refined]:
+    """Tried where the best candidate's gradients nearly keep to a few directions."""
+    runs, best, dimension = bench.runs, bench.best, bench.law.dimension
+    centre, scale = bench.columns.mean(axis=0), bench.columns.std(axis=0)
+    scale[scale <= 1e-15 * np.abs(centre)] = np.inf
+    z, probes = (runs.x - centre) / scale, (bench.judge.probes.x - centre) / scale
+    gradients = best.function.gradient(runs.x)[..., 0] * np.where(np.isfinite(scale), scale, 0.0)
+    _, values, vt = np.linalg.svd(gradients, full_matrices=False)
+    evidence, function, level = None, None, 1.5 * best.error
+    for count in range(1, min(3, dimension - 1) + 1):
+        if count * dimension > 0.8 * len(z) or np.linalg.norm(values[count:]) >= np.linalg.norm(values) * 4 * level:
+            continue
+        fit = fit_ridge(z, bench.y, np.sqrt(runs.weights), vt[:count].T, probes, max(min(best.error, level), 0.003))
+        option = Evidence(fit.left_out, fit.variances, fit.noise, chosen=1, tuned=2 * count * dimension)
+        if bench.judge.own_error(option) < level:
+            evidence, function, level = option, fit.function, bench.judge.own_error(option)
+    if evidence is None or function is None:
+        return
+    shapes = bench.shapes(_wide)
+    tree = Tree.linear(np.argsort(np.linalg.norm(function.directions, axis=1)).tolist())
+    tensor = bench.distilled(lambda x: function((x - centre) / scale), shapes, tree, 0.1 * evidence.scale)
+    enter_distilled(bench, "ridge", tensor, shapes, function(probes), evidence)
+    if level > 0.3 * best.error:
+        yield bench.refine("ridge", bench.affordable(tensor, 0.1 * level), shapes, 0.0, level**2, False)
+
+
+def enter_distilled(
+    bench: Workbench, origin: str, tensor: Tensor, shapes: Sequence[Shape], exact: np.ndarray, evidence: Evidence
+) -> Candidate:
+    """A network that stands for another model, whose values at the probes are `exact`; the gap is added to its error."""
+    gaps = TensorFunction.of(tensor, bench.bases(shapes))(bench.judge.probes.x)[:, 0] - exact
+    return bench.enter(origin, tensor, shapes, 0.0, replace(evidence, variances=evidence.variances + 2 * gaps**2))

@@ -1,0 +1,149 @@
+"""What the default learner's steps share: the runs, each input's bases, the probes and the candidates so far."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from otttn.bases.basis import Basis
+from otttn.bases.coordinate import Coordinate
+from otttn.bases.law import InputLaw
+from otttn.bases.measure import Measure
+from otttn.hopca.algorithm import Hopca, HopcaOptions
+from otttn.learning.combining import trimmed
+from otttn.learning.judging import Candidate
+from otttn.learning.judging import Evidence, Judge
+from otttn.learning.observations import Observations, Runs
+from otttn.learning.refinement import Fit, refined
+from otttn.learning.selection import Record, Report, rms
+from otttn.learning.shapes import Menu, Shape
+from otttn.network.canonical import Canonical
+from otttn.network.constraints import Constraints
+from otttn.network.function import TensorFunction
+from otttn.network.gauge import truncated
+from otttn.network.rearranging import with_lighter_tree
+from otttn.network.tensor import Tensor
+from otttn.network.tree import Tree
+
+_ENOUGH = 2e-10
+_LARGEST_REFINEMENT = 1500
+
+
+@dataclass(frozen=True, eq=False)
+class Refined:
+    """A candidate that can be taken further."""
+
+    candidate: Candidate
+    fit: Fit
+    shapes: Sequence[Shape]
+    echelon: bool
+
+
+class Workbench:
+    """For one output. The runs must be in random order."""
+
+    def __init__(
+        self,
+        runs: Runs,
+        law: InputLaw,
+        menus: Sequence[Menu],
+        constraints: Constraints,
+        judge: Judge,
+        rng: np.random.Generator,
+        report: Report,
+    ) -> None:
+        self.runs, self.law, self.menus, self.constraints = runs, law, menus, constraints
+        self.judge, self.rng, self._report = judge, rng, report
+        self.y = runs.y[:, 0]
+        self.columns = law.stratified(300, rng)
+        self.candidates: list[Candidate] = []
+        self.highest_rank = constraints.maximum_rank or 1000
+        self.work = 0.0
+
+    @property
+    def best(self) -> Candidate:
+        return min(self.candidates, key=lambda candidate: candidate.error)
+
+    @property
+    def goal(self) -> float:
+        return max(_ENOUGH, 0.7 * (self.constraints.tolerance or 0.0), 3 * self.runs.rounding)
+
+    @property
+    def is_done(self) -> bool:
+        return self.best.error <= self.goal
+
+    def shapes(self, coordinate: Callable[[Measure], Coordinate]) -> list[Shape]:
+        return [Shape() if menu.imposed else Shape(coordinate(menu.measure)) for menu in self.menus]
+
+    def bases(self, shapes: Sequence[Shape]) -> list[Basis]:
+        return [menu.basis(shape) for menu, shape in zip(self.menus, shapes)]
+
+    def tables(self, shapes: Sequence[Shape], x: np.ndarray, size: int = 1000) -> list[np.ndarray]:
+        return [basis.truncated(size).values(column) for basis, column in zip(self.bases(shapes), x.T)]
+
+    def enter(self, origin: str, tensor: Tensor, shapes: Sequence[Shape], offset: float, evidence: Evidence) -> Candidate:
+        negligible = 0.01 * evidence.scale / np.sqrt(len(self.runs)) + 1e-14
+        tensor = trimmed(tensor, negligible, [menu.imposed is not None for menu in self.menus])
+        function = TensorFunction.of(tensor, self.bases(shapes), offset)
+        jumps = [(index, place) for index, shape in enumerate(shapes) for place, order in shape.knots if order == 0]
+        self.candidates.append(self.judge.judged(origin, function, evidence, jumps, self.candidates))
+        training_error = rms(self.runs.errors(function))
+        self._report(Record(origin, tensor.storage, training_error, self.candidates[-1].error, len(self.runs)))
+        return self.candidates[-1]
+
+    def refine(
+        self,
+        origin: str,
+        tensor: Tensor,
+        shapes: Sequence[Shape],
+        offset: float,
+        noise: float,
+        echelon: bool,
+        parent: Candidate | None = None,
+    ) -> Refined:
+        data = Observations(self.runs, self.bases(shapes))
+        fit = refined(data, tensor, offset, noise, echelon)
+        self.work += fit.work
+        variances = fit.prediction_variances(Observations(self.judge.probes, data.bases))
+        evidence = Evidence(fit.left_out, variances, fit.noise, fit.freedom, parent=parent)
+        tensor = self.pruned(fit.tensor, 0.2 * np.sqrt(fit.noise / len(self.runs)) + 1e-14)
+        return Refined(self.enter(origin, tensor, shapes, fit.intercept, evidence), fit, shapes, echelon)
+
+    def pruned(self, tensor: Tensor, cut: float) -> Tensor:
+        """Without the singular values under the cut."""
+        return truncated(tensor, lambda _, values: int(np.clip(np.sum(values > cut), 1, self.highest_rank)))
+
+    def affordable(self, tensor: Tensor, cut: float) -> Tensor:
+        """Pruned at the cut, or higher if the inner cores would otherwise hold far more than the runs can fix."""
+        limit = min(max(1.5 * len(self.runs), 250) + 10 * self.law.dimension, _LARGEST_REFINEMENT)
+        while True:
+            tensor = self.pruned(tensor, cut)
+            inner = [core for node, core in enumerate(tensor.cores) if not tensor.tree.is_leaf(node)]
+            if sum(core.size - core.shape[-1] ** 2 for core in inner) <= limit or max(tensor.ranks) == 1:
+                return tensor
+            cut *= 1.5
+
+    def lighter(self, tensor: Tensor, level: float) -> Tensor:
+        """On a better tree, if one is allowed and found. Singular values far under `level` barely count."""
+
+        def width(values: np.ndarray) -> float:
+            return 1 + float(np.sum(1 / (1 + (0.3 * level / (values[1:] + 1e-100)) ** 1.5)))
+
+        return with_lighter_tree(tensor, 0.03 * level, self.rng, width, 600) if self.constraints.adapt_tree else tensor
+
+    def network(self, terms: Canonical, shapes: Sequence[Shape], error: float, most: int, tree: Tree | None = None) -> Tensor:
+        probes = self.tables(shapes, self.columns)
+        given = tree or self.constraints.fixed_tree
+        trees = [given] if given else [terms.tree(probes, 3 * error), self.constraints.tree]
+        most = min(most, self.highest_rank)
+        tensors = [terms.tensor(tree, probes, error / np.sqrt(len(tree)), most) for tree in trees if tree]
+        return min(tensors, key=lambda tensor: tensor.storage)
+
+    def distilled(self, function: Callable[[np.ndarray], np.ndarray], shapes: Sequence[Shape], tree: Tree, error: float) -> Tensor:
+        """A network for any cheap function of the inputs."""
+        tree = self.constraints.fixed_tree or tree
+        constraints = Constraints(self.bases(shapes), error, tree, False, None, min(self.highest_rank, 24))
+        network = Hopca(lambda x: function(x).reshape(-1, 1), self.law, constraints, HopcaOptions(4.0), self.rng).run()
+        return network.tensor.scaled(network.scale)
