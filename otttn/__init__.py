@@ -2,6 +2,7 @@
 
 from otttn.api.active import HOPCAAlgorithm
 from otttn.api.arguments import AccuracyWarning
+from otttn.api.bases import HaarWaveletBasis, PiecewisePolynomialBasis, PolynomialBasis, TrigonometricBasis
 from otttn.api.execution import ModelError
 from otttn.api.passive import TreeTensorAlgorithm
 from otttn.api.result import TreeTensorResult
@@ -14,8 +15,12 @@ __all__ = [
     "AccuracyWarning",
     "DimensionTree",
     "HOPCAAlgorithm",
+    "HaarWaveletBasis",
     "ModelError",
+    "PiecewisePolynomialBasis",
+    "PolynomialBasis",
     "TreeTensorAlgorithm",
     "TreeTensorResult",
     "TreeTensorSobolIndices",
+    "TrigonometricBasis",
 ]

@@ -1,12 +1,15 @@
 """Slow, obvious versions of what the package computes."""
 
 import numpy as np
+import openturns as ot
 
+from otttn.api.marginals import measure_of
 from otttn.bases.basis import polynomials
-from otttn.bases.measure import Measure
 from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
+
+UNIFORM = measure_of(ot.Uniform(-1, 1))
 
 
 def random_tensor(rng, dimension=None, outputs=None, like=None):
@@ -41,4 +44,4 @@ def legendre(x, size, derivative=0):
 
 
 def on_cube(tensor):
-    return TensorFunction.of(tensor, [polynomials(Measure.uniform(-1, 1), size - 1) for size in tensor.sizes])
+    return TensorFunction.of(tensor, [polynomials(UNIFORM, size - 1) for size in tensor.sizes])

@@ -12,7 +12,16 @@ import numpy as np
 import openturns as ot
 
 from otttn.api.algorithm import Algorithm, input_names
-from otttn.api.arguments import as_choice, as_distribution, as_integer, as_model, as_positive, as_sample, draw_seed
+from otttn.api.arguments import (
+    as_choice,
+    as_distribution,
+    as_integer,
+    as_model,
+    as_positive,
+    as_sample,
+    class_name,
+    draw_seed,
+)
 from otttn.api.display import progress_bar
 from otttn.api.execution import ModelError, ModelRunner
 from otttn.api.journal import open_journal
@@ -41,10 +50,11 @@ class HOPCAAlgorithm(Algorithm):
     """
 
     def __init__(self, model: ot.Function, distribution: ot.Distribution) -> None:
-        super().__init__(as_distribution(distribution))
+        self._distribution = as_distribution(distribution)
+        super().__init__(self._distribution.getDimension())
         self._model = as_model(model, self._distribution)
         names = list(self._distribution.getDescription()), list(self._model.getInputDescription())
-        self._input_names = input_names(self._distribution, *names)
+        self._input_names = input_names(self._dimension, *names)
         self._output_names = list(self._model.getOutputDescription())
         self._options = HopcaOptions()
         self._budget: int | None = None
@@ -54,6 +64,9 @@ class HOPCAAlgorithm(Algorithm):
         self._journal: str | os.PathLike[str] | None = None
         self._seed: int | None = None
         self._finished: dict[bytes, np.ndarray] = {}
+
+    def getDistribution(self) -> ot.Distribution:
+        return ot.Distribution(self._distribution)
 
     def setMaximumCallsNumber(self, calls: int | None) -> None:
         """A hard limit on the runs, those that check the error included."""
@@ -122,13 +135,13 @@ class HOPCAAlgorithm(Algorithm):
     def _identity(self) -> dict[str, Any]:
         """What a journal must agree on. A Python model's code cannot be seen from here, but a formula can."""
         marginals = [self._distribution.getMarginal(index) for index in range(self._dimension)]
-        evaluation = self._model.getEvaluation().getImplementation()
+        evaluation = self._model.getEvaluation()
         copula = None if is_independent(self._distribution) else self._distribution.getCopula()
         return {
             "input names": list(self._model.getInputDescription()),
             "output names": self._output_names,
             "model parameters": [*self._model.getParameter(), 0.0],
-            "formulas": str(evaluation) if evaluation.getClassName() == "SymbolicEvaluation" else "",
+            "formulas": str(evaluation) if class_name(evaluation) == "SymbolicEvaluation" else "",
             "marginals": [[m.computeQuantile(level)[0] for level in (0.01, 0.2, 0.45, 0.7, 0.99)] for m in marginals],
             "copula parameters": [0.0] if copula is None else [1.0, *copula.getParameter()],
         }
@@ -148,7 +161,10 @@ class HOPCAAlgorithm(Algorithm):
             rng = np.random.default_rng(self._seed)
             law = law_of(self._distribution, rng)
             constraints = self._constraints(law)
-            budget = self._budget or (default_budget(self._dimension, self._tolerance) if self._is_adaptive() else MOST_CALLS)
+            constraints.check_sizes(len(self._output_names))
+            budget = self._budget or (
+                default_budget(self._dimension, self._tolerance) if self._is_adaptive() else MOST_CALLS
+            )
             bar = stack.enter_context(progress_bar("Running the model", " runs", self._verbose, self._budget))
 
             def report(record: Record) -> None:
@@ -180,7 +196,9 @@ class HOPCAAlgorithm(Algorithm):
         )
         flat = [name for name, column in zip(self._output_names, y.T) if np.all(column == column[0])]
         if flat:
-            reason = f"All {len(y)} runs gave the same value of {', '.join(flat)}; it may still vary where none was made."
+            reason = (
+                f"All {len(y)} runs gave the same value of {', '.join(flat)}; it may still vary where none was made."
+            )
             study = replace(study, warnings=[reason])
         unset = self._budget is None and self._ranks is None
         self._finish(study, self._tolerance or (DEFAULT_TOLERANCE if unset else None))

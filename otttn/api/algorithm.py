@@ -8,19 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import openturns as ot
 
-from otttn.api.arguments import AccuracyWarning, as_integer, as_positive
+from otttn.api.arguments import AccuracyWarning, as_integer, as_positive, default_names
+from otttn.api.bases import HIGHEST_DEGREE, PolynomialBasis, UnivariateBasis, as_basis
 from otttn.api.result import Study, TreeTensorResult
 from otttn.api.tree import DimensionTree
-from otttn.bases.basis import Basis
-from otttn.bases.families import fixed_degree_basis
 from otttn.bases.law import InputLaw
 from otttn.network.constraints import Constraints
 from otttn.network.tree import Tree
 
 MOST_INPUTS = 2000
-HIGHEST_DEGREE = 100
 HIGHEST_RANK = 1000
 _POOR_ERROR = 0.1**0.5
 
@@ -28,9 +25,9 @@ _POOR_ERROR = 0.1**0.5
 class Algorithm:
     """Whatever is left unset is chosen from the runs. Passing None to a setter unsets it again."""
 
-    def __init__(self, distribution: ot.Distribution) -> None:
-        self._distribution = distribution
-        self._dimension = as_integer(distribution.getDimension(), "number of inputs", 1, MOST_INPUTS)
+    def __init__(self, dimension: int) -> None:
+        self._dimension = as_integer(dimension, "number of inputs", 1, MOST_INPUTS)
+        self._bases: Any = None
         self._tolerance: float | None = None
         self._degree: int | list[int] | None = None
         self._ranks: int | list[int] | None = None
@@ -39,9 +36,6 @@ class Algorithm:
         self._tree_adaptation: bool | None = None
         self._verbose: bool | None = None
         self._result: TreeTensorResult | None = None
-
-    def getDistribution(self) -> ot.Distribution:
-        return ot.Distribution(self._distribution)
 
     def setTolerance(self, tolerance: float | None) -> None:
         """Stop once the RMS error over the output's standard deviation is this small, and warn if it never is."""
@@ -59,6 +53,14 @@ class Algorithm:
 
     def getDegree(self) -> int | list[int] | None:
         return self._degree
+
+    def setBases(self, bases: Any) -> None:
+        """One family of functions for all inputs, or a list with one each, where None leaves an input's to be chosen."""
+        self._families(bases)
+        self._bases = list(bases) if hasattr(bases, "__len__") else bases
+
+    def getBases(self) -> Any:
+        return self._bases
 
     def setRanks(self, ranks: int | Sequence[int] | None) -> None:
         """Fix the ranks: one for all edges, or one per edge in the order of the tree's subsets.
@@ -111,11 +113,11 @@ class Algorithm:
         if len(values) != self._dimension:
             raise ValueError(f"{len(values)} {what} were given for {self._dimension} inputs.")
 
-    def _imposed_bases(self, law: InputLaw) -> list[Basis | None]:
-        if self._degree is None:
-            return [None] * self._dimension
-        degrees = np.broadcast_to(self._degree, self._dimension).tolist()
-        return [fixed_degree_basis(measure, degree) for measure, degree in zip(law.marginals, degrees)]
+    def _families(self, bases: Any) -> list[UnivariateBasis | None]:
+        if not hasattr(bases, "__len__") or isinstance(bases, str):
+            return [as_basis(bases)] * self._dimension
+        self._check_one_per_input(bases, "bases")
+        return [as_basis(family) for family in bases]
 
     def _constraints(self, law: InputLaw) -> Constraints:
         adapt = self.getTreeAdaptation()
@@ -131,7 +133,17 @@ class Algorithm:
                 raise ValueError("One rank per edge needs a fixed tree, but tree adaptation is on.")
             if max(ranks, default=1) > (self._maximum_rank or HIGHEST_RANK):
                 raise ValueError(f"A rank of {max(ranks)} was set, above the maximum rank of {self._maximum_rank}.")
-        return Constraints(self._imposed_bases(law), self._tolerance, tree, adapt, ranks, self._maximum_rank)
+        degrees = self._degree if isinstance(self._degree, list) else [self._degree] * self._dimension
+        families = [
+            family or (None if self._degree is None else PolynomialBasis()) for family in self._families(self._bases)
+        ]
+        bases = [
+            family._built(m, degree) if family else None for family, m, degree in zip(families, law.marginals, degrees)
+        ]
+        open_bases = frozenset(
+            i for i, family in enumerate(families) if family and family._is_open() and self._degree is None
+        )
+        return Constraints(bases, self._tolerance, tree, adapt, ranks, self._maximum_rank, open_bases)
 
     def _finish(self, study: Study, tolerance: float | None) -> None:
         """Keep the result before warning, so that it survives warnings turned into errors."""
@@ -160,10 +172,9 @@ def _integers(values: Any, what: str, least: int, most: int) -> int | list[int] 
     return [as_integer(value, what, least, most) for value in values]
 
 
-def input_names(distribution: ot.Distribution, *others: Sequence[str] | None) -> list[str]:
-    """The first of the given names that are more than OpenTURNS' placeholders, then the distribution's."""
-    own = list(distribution.getDescription())
-    for names in (*others, own):
-        if names and [name.upper() for name in names] != [f"X{index}" for index in range(len(names))]:
-            return list(names)
-    return next(list(names) for names in (*others, own) if names)
+def input_names(dimension: int, *sources: Sequence[str] | None) -> list[str]:
+    """The first of the sources that is more than OpenTURNS' placeholders."""
+    given = [list(names) for names in sources if names is not None]
+    placeholders = default_names("X", dimension)
+    telling = [names for names in given if [name.upper() for name in names] != placeholders]
+    return [*telling, *given, placeholders][0]

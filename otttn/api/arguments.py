@@ -26,6 +26,12 @@ def column_names(table: Any) -> list[str] | None:
     return None if names == default_names("v", len(names)) else names
 
 
+def class_name(interface: Any) -> str:
+    """The name of the OpenTURNS class behind an object; empty where Python code stands behind it."""
+    implementation = interface.getImplementation() if hasattr(interface, "getImplementation") else interface
+    return implementation.getClassName() if hasattr(implementation, "getClassName") else ""
+
+
 def default_names(prefix: str, count: int) -> list[str]:
     return [f"{prefix}{index}" for index in range(count)]
 

@@ -4,30 +4,42 @@ from __future__ import annotations
 
 import numpy as np
 import openturns as ot
-from scipy.special import ndtr, roots_hermitenorm
+from scipy.special import ndtr, ndtri, roots_hermitenorm
 from scipy.stats import qmc
 
+from otttn.api.arguments import class_name
 from otttn.api.marginals import own_random_stream
 from otttn.network.function import TensorFunction
 
-_POINTS = 2**16
-_GAUSS_SIZES = {2: 40, 3: 24, 4: 14}
+_SOBOL_POINTS = 2**17
+_RANDOM_VALUES = 2**23
+_GAUSS_SIZES = {2: 60, 3: 24, 4: 16}
+
+
+def _normal_rule(dimension: int) -> tuple[np.ndarray, np.ndarray]:
+    """A Gauss rule in few dimensions, and Sobol points in more."""
+    if dimension not in _GAUSS_SIZES:
+        levels = qmc.Sobol(dimension, seed=0).random(_SOBOL_POINTS)
+        return ndtri(levels + 2.0**-31), np.ones(_SOBOL_POINTS)
+    scores, masses = roots_hermitenorm(_GAUSS_SIZES[dimension])
+    scores, masses = scores[np.abs(scores) < 7], masses[np.abs(scores) < 7]
+    grid = np.indices([len(scores)] * dimension).reshape(dimension, -1).T
+    return scores[grid], masses[grid].prod(axis=1)
 
 
 def _rule(distribution: ot.Distribution) -> tuple[np.ndarray, np.ndarray]:
-    """A Gauss rule in few dimensions and Sobol points in more, carried to the law by its conditional quantiles."""
+    """A normal rule carried to the law where that is cheap, and otherwise a large random sample."""
     dimension = distribution.getDimension()
-    if not distribution.isContinuous():
-        with own_random_stream(0):
-            return np.array(distribution.getSample(16 * _POINTS)), np.ones(16 * _POINTS)
-    if dimension in _GAUSS_SIZES:
-        scores, masses = roots_hermitenorm(_GAUSS_SIZES[dimension])
-        scores, masses = scores[np.abs(scores) < 7.5], masses[np.abs(scores) < 7.5]
-        grid = np.indices([len(scores)] * dimension).reshape(dimension, -1).T
-        levels, weights = ndtr(scores[grid]), masses[grid].prod(axis=1)
-    else:
-        levels, weights = qmc.Sobol(dimension, seed=0).random(_POINTS), np.ones(_POINTS)
-    return np.array([distribution.computeSequentialConditionalQuantile(level) for level in levels]), weights
+    if distribution.isContinuous():
+        if class_name(distribution.getCopula()) == "NormalCopula":
+            scores, weights = _normal_rule(dimension)
+            return np.array(distribution.getInverseIsoProbabilisticTransformation()(ot.Sample(scores))), weights
+        if dimension == 2:
+            scores, weights = _normal_rule(dimension)
+            return np.array([distribution.computeSequentialConditionalQuantile(row) for row in ndtr(scores)]), weights
+    count = max(_RANDOM_VALUES // max(dimension, 8), _SOBOL_POINTS)
+    with own_random_stream(0):
+        return np.array(distribution.getSample(count)), np.ones(count)
 
 
 def integrated_moments(function: TensorFunction, distribution: ot.Distribution) -> tuple[np.ndarray, np.ndarray]:

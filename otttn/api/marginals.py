@@ -8,9 +8,13 @@ from contextlib import contextmanager
 import numpy as np
 import openturns as ot
 
+from otttn.api.arguments import class_name
 from otttn.bases.law import InputLaw
 from otttn.bases.measure import Measure
 from otttn.bases.quadrature import ContinuousLaw, discretise
+
+MOST_LEVELS = 200_000
+_LISTED_LEVELS = ("FiniteDiscreteDistribution", "Mixture")
 
 
 @contextmanager
@@ -29,22 +33,53 @@ def _on_arrays(method: Callable[[ot.Sample], ot.Sample]) -> Callable[[np.ndarray
 
 
 def _bounds(marginal: ot.Distribution) -> tuple[float, float]:
+    """Some laws call a bound infinite although their density ends there, so the density has the last word."""
     interval = marginal.getRange()
-    return (
-        interval.getLowerBound()[0] if interval.getFiniteLowerBound()[0] else -np.inf,
-        interval.getUpperBound()[0] if interval.getFiniteUpperBound()[0] else np.inf,
-    )
+    ends = np.array([interval.getLowerBound()[0], interval.getUpperBound()[0]])
+    finite = np.array([interval.getFiniteLowerBound()[0], interval.getFiniteUpperBound()[0]], dtype=bool)
+    if marginal.isContinuous() and not finite.all():
+        step = 0.01 * (marginal.computeQuantile(0.75)[0] - marginal.computeQuantile(0.25)[0]) * np.array([-1, 1])
+        density = _on_arrays(marginal.computePDF)
+        finite |= (density(ends + step) == 0) & (density(ends - step) * step[1] > 1e-11)
+    lower, upper = np.where(finite, ends, [-np.inf, np.inf])
+    return float(lower), float(upper)
+
+
+def cdf_of(marginal: ot.Distribution) -> Callable[[np.ndarray], np.ndarray]:
+    return _on_arrays(marginal.computeCDF)
+
+
+def _levels(marginal: ot.Distribution, lower: float, upper: float) -> np.ndarray:
+    """OpenTURNS cuts an endless support where little probability is left, but high degrees live further out."""
+    low, high = marginal.getRange().getLowerBound()[0], marginal.getRange().getUpperBound()[0]
+    if class_name(marginal) not in _LISTED_LEVELS and high - low > MOST_LEVELS:
+        low, high = marginal.computeQuantile(1e-14)[0], marginal.computeQuantile(1e-14, True)[0]
+        if marginal.isIntegral() and high - low > MOST_LEVELS:
+            raise ValueError(
+                f"The discrete input {marginal.getDescription()[0]} has {high - low:.3g} likely levels; the limit is "
+                f"{MOST_LEVELS:,}. Describe it by a continuous distribution."
+            )
+    if marginal.isIntegral() and (np.isinf(upper - lower) or upper - lower > MOST_LEVELS >= high - low):
+        margin = min(6 * (high - low), MOST_LEVELS / 2)
+        return np.arange(np.ceil(max(lower, low - margin)), np.floor(min(upper, high + margin)) + 1)
+    return np.unique(marginal.getSupport())
 
 
 def measure_of(marginal: ot.Distribution) -> Measure:
+    if class_name(marginal) == "MixedHistogramFiniteDiscreteDistribution":
+        marginal = ot.Distribution(marginal.getImplementation().asMixture())
     lower, upper = _bounds(marginal)
     if marginal.isDiscrete():
-        atoms = np.array(marginal.getSupport()).ravel()
-        return Measure.discrete(atoms, _on_arrays(marginal.computePDF)(atoms), lower, upper)
+        atoms = _levels(marginal, lower, upper)
+        masses = _on_arrays(marginal.computePDF)(atoms)
+        return Measure.discrete(atoms[masses > 1e-200], masses[masses > 1e-200], lower, upper)
+    if not marginal.isContinuous() and class_name(marginal) == "Mixture":
+        mixture = marginal.getImplementation()
+        return Measure.mixed(list(map(measure_of, mixture.getDistributionCollection())), mixture.getWeights())
     return discretise(
         ContinuousLaw(
             _on_arrays(marginal.computePDF),
-            _on_arrays(marginal.computeCDF),
+            cdf_of(marginal),
             lambda levels: np.array(marginal.computeQuantile(ot.Point(levels))).ravel(),
             lower,
             upper,

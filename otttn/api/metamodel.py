@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import openturns as ot
 
+from otttn.api.storage import packed, unpacked
 from otttn.network.function import TensorFunction
 
 
@@ -23,6 +24,10 @@ class _Evaluator(ot.OpenTURNSPythonFunction):
     def __deepcopy__(self, memo: dict[int, Any]) -> _Evaluator:
         return _Evaluator(self._function, self.getInputDescription(), self.getOutputDescription())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        names = {"inputs": self.getInputDescription(), "outputs": self.getOutputDescription()}
+        return restore_evaluator, (packed(self._function, names, {}),)
+
     def _exec(self, point: Sequence[float]) -> list[float]:
         return self._function(np.array(point, ndmin=2))[0].tolist()
 
@@ -34,6 +39,15 @@ class _Evaluator(ot.OpenTURNSPythonFunction):
 
     def _hessian(self, point: Sequence[float]) -> list[list[list[float]]]:
         return self._function.hessian(np.array(point)).tolist()
+
+
+def restore_evaluator(data: bytes) -> _Evaluator:
+    """Pickles and studies on users' disks call this by name, so it can never be moved or renamed."""
+    return unpacked(
+        data,
+        "The saved metamodel",
+        lambda function, header, _: _Evaluator(function, header["inputs"], header["outputs"]),
+    )
 
 
 def as_function(function: TensorFunction, input_names: Sequence[str], output_names: Sequence[str]) -> ot.Function:

@@ -20,7 +20,9 @@ from otttn.api.arguments import (
     default_names,
     draw_seed,
 )
+from otttn.api.checks import check_support, mismatches
 from otttn.api.display import progress_bar
+from otttn.api.empirical import empirical_distribution
 from otttn.api.execution import ModelError, ModelRunner
 from otttn.api.marginals import law_of
 from otttn.api.result import Study
@@ -30,6 +32,8 @@ from otttn.learning.fitting import fit
 from otttn.learning.observations import Runs
 from otttn.learning.selection import Record
 from otttn.learning.sweeps import REGULARISATIONS
+
+MOST_VALUES = 50_000_000
 
 
 def _paired_tables(inputs: Any, outputs: Any, kind: str = "") -> tuple[np.ndarray, np.ndarray]:
@@ -55,12 +59,19 @@ class TreeTensorAlgorithm(Algorithm):
 
     def __init__(self, inputSample: Any, outputSample: Any, distribution: ot.Distribution | None = None) -> None:
         self._x, self._y = _paired_tables(inputSample, outputSample)
-        super().__init__(as_distribution(distribution))
-        if self._x.shape[1] != self._dimension:
+        self._distribution = None if distribution is None else as_distribution(distribution)
+        own_names = None if self._distribution is None else list(self._distribution.getDescription())
+        if own_names is not None and self._x.shape[1] != len(own_names):
             raise ValueError(
-                f"The input sample has {self._x.shape[1]} columns, but the distribution has {self._dimension}."
+                f"The input sample has {self._x.shape[1]} columns, but the distribution has {len(own_names)}."
             )
-        self._input_names = input_names(self._distribution, column_names(inputSample))
+        super().__init__(self._x.shape[1])
+        if self._x.size + self._y.size > MOST_VALUES:
+            raise ValueError(f"The samples hold {self._x.size + self._y.size:,} values; the limit is {MOST_VALUES:,}.")
+        names = column_names(inputSample)
+        if names and own_names and names != own_names and sorted(names) == sorted(own_names):
+            raise ValueError(f"The input sample's columns {names} are not in the distribution's order, {own_names}.")
+        self._input_names = input_names(self._dimension, names, own_names)
         self._output_names = column_names(outputSample) or default_names("y", self._y.shape[1])
         self._weights = np.ones(len(self._x))
         self._options = LearningOptions()
@@ -82,7 +93,7 @@ class TreeTensorAlgorithm(Algorithm):
             raise ValueError(
                 f"The experiment has dimension {x.shape[1]}, but the distribution has {distribution.getDimension()}."
             )
-        names = input_names(distribution, list(distribution.getDescription()), list(model.getInputDescription()))
+        names = input_names(x.shape[1], list(distribution.getDescription()), list(model.getInputDescription()))
         finished: dict[bytes, np.ndarray] = {}
         try:
             y = Oracle(ModelRunner(model), model.getOutputDimension(), len(x), finished)(x)
@@ -95,6 +106,12 @@ class TreeTensorAlgorithm(Algorithm):
         if weights is not None and min(weights) >= 0:
             algorithm.setWeights(weights)
         return algorithm
+
+    def getDistribution(self) -> ot.Distribution:
+        """The one that was given, or else the one estimated from the sample."""
+        if self._distribution is None:
+            return empirical_distribution(self._x, self._weights, self._input_names)
+        return ot.Distribution(self._distribution)
 
     def getInputSample(self) -> ot.Sample:
         return as_sample(self._x, self._input_names)
@@ -153,7 +170,11 @@ class TreeTensorAlgorithm(Algorithm):
 
     def run(self) -> None:
         rng = np.random.default_rng(draw_seed())
-        law = law_of(self._distribution, rng)
+        distribution = self.getDistribution()
+        law, reasons = law_of(distribution, rng), []
+        if self._distribution is not None:
+            check_support(self._x, distribution, law, self._input_names)
+            reasons = mismatches(self._x, self._weights, distribution, law, self._input_names)
         constraints = self._constraints(law)
         with progress_bar("Fitting", " candidates", self._verbose) as bar:
 
@@ -166,10 +187,11 @@ class TreeTensorAlgorithm(Algorithm):
             outcome.function,
             outcome.errors,
             outcome.history,
-            self._distribution,
+            distribution,
             self._x,
             self._y,
             self._input_names,
             self._output_names,
+            reasons,
         )
         self._finish(study, self._tolerance)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,8 @@ from otttn.api.dependence import integrated_moments
 from otttn.api.display import Summary, shortened
 from otttn.api.marginals import is_independent
 from otttn.api.metamodel import as_function
+from otttn.api.recipes import from_recipe, recipe_of
+from otttn.api.storage import Arrays, Header, packed, unpacked, write_atomically
 from otttn.api.tree import DimensionTree
 from otttn.learning.selection import Record
 from otttn.network.function import TensorFunction
@@ -45,10 +49,31 @@ class TreeTensorResult(ot.MetaModelResult):
         self._study = study
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TreeTensorResult, (self._study,)
+        return restore_result, (self._packed({}, {}), self._study.distribution)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> TreeTensorResult:
         return TreeTensorResult(self._study)
+
+    def _packed(self, header: Header, arrays: Arrays) -> bytes:
+        study = self._study
+        header = {
+            "inputs": study.input_names,
+            "outputs": study.output_names,
+            "warnings": study.warnings,
+            "history": [astuple(record) for record in study.history],
+            **header,
+        }
+        return packed(study.function, header, {"x": study.x, "y": study.y, "errors": study.errors, **arrays})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole result to one file, which every later release will read."""
+        moments = dict(zip(("mean", "covariance"), self._moments))
+        write_atomically(path, self._packed({"distribution": recipe_of(self._study.distribution)}, moments))
+
+    @staticmethod
+    def Load(path: str | os.PathLike[str]) -> TreeTensorResult:
+        """Read a file written by ``save``. No code in it is run, so it need not be trusted."""
+        return unpacked(Path(path).read_bytes(), os.fspath(path), _result_from)
 
     def predict(self, points: Any) -> np.ndarray:
         """The outputs at many points, as a (points, outputs) array: the fastest way to evaluate."""
@@ -171,6 +196,31 @@ class TreeTensorResult(ot.MetaModelResult):
 
     def _repr_html_(self) -> str:
         return self._summary().html()
+
+
+def _result_from(
+    function: TensorFunction, header: Header, arrays: Arrays, distribution: ot.Distribution | None = None
+) -> TreeTensorResult:
+    distribution = from_recipe(header["distribution"]) if distribution is None else distribution
+    inputs, outputs, warnings = (list(map(str, header[key])) for key in ("inputs", "outputs", "warnings"))
+    sizes = (
+        {len(inputs), distribution.getDimension(), len(function.bases)},
+        {len(outputs), len(arrays["errors"]), function.tensor.outputs},
+    )
+    if max(map(len, sizes)) > 1:
+        raise ValueError("its names, distribution and network do not fit together")
+    history = [Record(*fields) for fields in header["history"]]
+    result = TreeTensorResult(
+        Study(function, arrays["errors"], history, distribution, arrays["x"], arrays["y"], inputs, outputs, warnings)
+    )
+    if "mean" in arrays:
+        result._moments = arrays["mean"], arrays["covariance"]
+    return result
+
+
+def restore_result(data: bytes, distribution: ot.Distribution) -> TreeTensorResult:
+    """Pickles on users' disks call this by name, so it can never be moved or renamed."""
+    return unpacked(data, "The pickled result", partial(_result_from, distribution=distribution))
 
 
 def study_of(result: Any) -> Study:

@@ -12,6 +12,7 @@ import scipy.linalg
 from otttn.bases.coordinate import IDENTITY, Coordinate
 from otttn.bases.measure import Measure
 from otttn.bases.piece import Piece, orthonormal_piece
+from otttn.kernels.machine import COSINE
 from otttn.kernels.program import Assembler, Program, Rows
 
 
@@ -28,6 +29,14 @@ class Basis:
     @property
     def size(self) -> int:
         return self.pieces[0].size if self.mixing is None else self.mixing.shape[1]
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether it starts from polynomials on the whole range, so that smooth functions have falling coefficients."""
+        first = self.pieces[0]
+        return (
+            np.isinf(first.low) and np.isinf(first.high) and all(warp.kind != COSINE for warp in first.coordinate.warps)
+        )
 
     @property
     def matrix(self) -> np.ndarray:
@@ -57,9 +66,6 @@ class Basis:
         assembler = Assembler(1)
         raw = self.emit_pieces(assembler, assembler.column(0))
         return assembler.finish([raw if self.mixing is None else assembler.apply(self.mixing, [raw])])
-
-    def __getstate__(self) -> dict[str, object]:
-        return {"pieces": self.pieces, "mixing": self.mixing}
 
     def values(self, x: np.ndarray) -> np.ndarray:
         return self._program(x[:, None])

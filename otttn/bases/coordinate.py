@@ -1,4 +1,4 @@
-"""Monotone changes of variable, in which polynomials may converge faster than in the input itself."""
+"""Changes of variable, in which polynomials may converge faster than in the input itself."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from otttn.kernels.machine import AFFINE, ARCSINH, LOGARITHM
+from otttn.kernels.machine import AFFINE, ARCSINH, COSINE, LOGARITHM
 from otttn.kernels.program import Assembler, Rows
 
 
 class Warp(NamedTuple):
-    """x -> g((x - shift) scale), where g is the identity, log(max(u, 1)), asinh(u) or u / sqrt(1 + u^2)."""
+    """x -> g(u) with u = (x - shift) scale; g is u, log(max(u, 1)), asinh(u), u / sqrt(1 + u^2) or cos(u)."""
 
     kind: int
     shift: float
@@ -26,6 +26,8 @@ class Warp(NamedTuple):
         elif self.kind == LOGARITHM:
             slope = (u >= 1) / np.maximum(u, 1)
             value, bend = np.log(np.maximum(u, 1)), -(slope**2)
+        elif self.kind == COSINE:
+            value, slope, bend = np.cos(u), -np.sin(u), -np.cos(u)
         else:
             root = 1 / np.hypot(1, u)
             if self.kind == ARCSINH:
@@ -48,8 +50,8 @@ class Coordinate:
 
     @property
     def kinks(self) -> list[float]:
-        """Where a logarithm of the input turns constant."""
-        return [warp.shift + 1 / warp.scale for warp in self.warps[:1] if warp.kind == LOGARITHM]
+        """Where a logarithm of the input turns constant, and a few points beyond, while it is still steep."""
+        return [w.shift + u / w.scale for w in self.warps[:1] if w.kind == LOGARITHM for u in (1, 3, 9, 27)]
 
     def jet(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         slope, bend = np.ones_like(x), np.zeros_like(x)

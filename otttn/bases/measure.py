@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.polynomial import legendre
+from scipy.optimize import brentq
 
 ORDER = 16
 _NODES, _WEIGHTS = legendre.leggauss(ORDER)
@@ -18,6 +19,13 @@ def gauss_rule(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarra
     """Gauss-Legendre nodes and weights, one row per panel."""
     half = (high - low)[:, None] / 2
     return low[:, None] + half * (_NODES + 1), half * _WEIGHTS
+
+
+def _interpolated(density: np.ndarray, local: np.ndarray) -> np.ndarray:
+    """In a tail, where it falls by orders of magnitude across a panel, through its logarithm."""
+    if 0 < density.min() < 1e-4 * density.max():
+        return np.exp(legendre.legval(local, _TO_LEGENDRE @ np.log(density)))
+    return np.maximum(legendre.legval(local, _TO_LEGENDRE @ density), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +44,15 @@ class Measure:
         return Measure(np.empty((0, 2)), np.empty((0, ORDER)), atoms, masses, lower, upper)
 
     @staticmethod
-    def uniform(lower: float, upper: float) -> Measure:
-        edges = lower + (upper - lower) * (1 - np.cos(np.linspace(0, np.pi, 25))) / 2
-        panels = np.column_stack([edges[:-1], edges[1:]])
-        return Measure(panels, np.ones((len(panels), ORDER)), np.empty(0), np.empty(0), lower, upper)
+    def mixed(parts: Sequence[Measure], weights: Sequence[float]) -> Measure:
+        """Each part must have a total mass of one."""
+        panels = np.vstack([part.panels for part in parts])
+        density = np.vstack([weight * part.density for part, weight in zip(parts, weights)])
+        order = np.argsort(panels[:, 0])
+        atoms = np.concatenate([part.atoms for part in parts])
+        masses = np.concatenate([weight * part.masses for part, weight in zip(parts, weights)])
+        lower, upper = min(part.lower for part in parts), max(part.upper for part in parts)
+        return Measure(panels[order], density[order], atoms, masses, lower, upper)
 
     @property
     def is_discrete(self) -> bool:
@@ -56,11 +69,11 @@ class Measure:
     def _cut_rule(self, cuts: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
         panels, density = self.panels, self.density
         for cut in cuts:
-            for index in np.flatnonzero((panels[:, 0] < cut) & (cut < panels[:, 1])):
+            for index in np.flatnonzero((panels[:, 0] < cut) & (cut < panels[:, 1]))[::-1]:
                 low, high = panels[index]
                 halves = np.array([[low, cut], [cut, high]])
                 local = 2 * (gauss_rule(*halves.T)[0] - low) / (high - low) - 1
-                interpolated = np.maximum(legendre.legval(local, _TO_LEGENDRE @ density[index]), 0)
+                interpolated = _interpolated(density[index], local)
                 panels = np.vstack([np.delete(panels, index, 0), halves])
                 density = np.vstack([np.delete(density, index, 0), interpolated])
         nodes, weights = gauss_rule(*panels.T)
@@ -84,6 +97,26 @@ class Measure:
         panel = np.maximum(np.searchsorted(self.panels[:, 0], between, side="right") - 1, 0)
         inside = (self.panels[panel, 0] <= between) & (between <= self.panels[panel, 1])
         return np.where(inside & ~np.isin(nearest, self.atoms), between, nearest)
+
+    def exact_quantile(self, levels: np.ndarray) -> np.ndarray:
+        """To rounding error, at the price of a root search for each level."""
+        if self.is_discrete:
+            nodes, cumulated, _ = self._levels
+            return nodes[np.minimum(np.searchsorted(cumulated, levels + 1e-12), len(nodes) - 1)]
+
+        def excess(cut: float, level: float) -> float:
+            nodes, weights = self.rule([cut])
+            return float(weights[nodes < cut].sum() - level)
+
+        brackets = zip(self.quantile(levels * 0.5), self.quantile(0.5 + levels * 0.5), levels)
+        return np.array(
+            [
+                brentq(excess, low, high, (level,), 1e-14 * self.spread)
+                if excess(low, level) * excess(high, level) < 0
+                else high
+                for low, high, level in brackets
+            ]
+        )
 
     @cached_property
     def median(self) -> float:

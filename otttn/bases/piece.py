@@ -75,10 +75,10 @@ def orthonormal_piece(
     width = abs(quartiles[2] - quartiles[0]) or np.ptp(t) or 1.0
     coordinate = coordinate.then(AFFINE, quartiles[1], 2 / width)
     t = (t - quartiles[1]) * (2 / width)
-    # A polynomial that lives on the outermost nodes of an unbounded law has no finite norm.
+    # Where the rule follows a tail until nothing is left, a polynomial that lives at its end has no finite norm.
     outermost = np.zeros(len(x), dtype=bool)
-    outermost[:2] = np.isinf(measure.lower) and np.isinf(low)
-    outermost[-2:] |= np.isinf(measure.upper) and np.isinf(high)
+    outermost[:2] = np.isinf(measure.lower) and weights[0] < 1e-40
+    outermost[-2:] |= np.isinf(measure.upper) and weights[-1] < 1e-40
     vectors = np.zeros((min(degree, len(x) - 1) + 1, len(x)))
     vectors[0] = np.sqrt(weights / mass)
     steps: list[tuple[float, float, float]] = []

@@ -32,7 +32,7 @@ def _tail_edges(law: ContinuousLaw, median: float, spread: float, bound: float) 
     if np.isfinite(bound):
         gaps = (median - bound) * 0.25 ** np.arange(1, 16 if bound else 40)
         return np.append(bound + gaps[np.abs(gaps) > 1e4 * _EPSILON * abs(bound)], bound)
-    edges = median + np.sign(bound) * spread * 2.0 ** np.arange(1, 70)
+    edges = median + np.sign(bound) * spread * 2.0 ** np.r_[1:30, 30:400:2]
     alive = np.flatnonzero(law.pdf(edges) * spread > 1e-150)
     return edges[: alive[-1] + 2 if len(alive) else 1]
 
@@ -63,13 +63,16 @@ def discretise(law: ContinuousLaw) -> Measure:
         rounding = 8 * _EPSILON * np.abs(middle) / width * mass
         # Far out, high degrees magnify tiny masses, so the test is relative there.
         far = (np.abs(middle - median) > 3 * spread) & np.isinf(np.where(middle > median, law.upper, law.lower))
-        allowed = np.where(far, 1e-11 * mass + 1e-70, 1e-13) + rounding
+        allowed = np.where(far, 1e-11 * mass + 1e-100, 1e-13) + rounding
         missing = np.abs(true_mass - mass) > 1e-7 * mass + 1e-11 + rounding
         wrong = (np.abs(halves - mass) > allowed) | missing
         narrow = width < 1e-11 * spread + 1e3 * _EPSILON * np.abs(middle)
         split = wrong & ~narrow & (sum(map(len, panels)) + 2 * len(low) < _MOST_PANELS)
         lumped = wrong & narrow & (true_mass > 0)
         kept = ~split & ~lumped & (mass > 0)
+        # Next to a pole, rounding the nodes costs digits that the CDF still has.
+        blurred = kept & (rounding > 1e-12) & (true_mass > 1e-6)
+        density[blurred] *= (true_mass[blurred] / mass[blurred])[:, None]
         panels.append(np.column_stack([low, high])[kept])
         densities.append(density[kept])
         atoms.append(middle[lumped])

@@ -79,6 +79,7 @@ class Hopca:
         self._scale: np.ndarray = np.empty(0)
         self._size = 1.0
         self._pool = law.stratified(_POOL, rng)
+        self._probed: dict[int, Basis] = {}
         self._fibres: dict[int, np.ndarray] = {}
         self.fitted_points: np.ndarray = np.empty((0, law.dimension))
 
@@ -111,7 +112,7 @@ class Hopca:
     def last_terms(self, function: TensorFunction) -> np.ndarray:
         """With one input no run is spare, and the size of the series' last term has to stand for the error."""
         core = function.tensor.cores[-1]
-        probed = self._constraints.bases[0] is None and len(core) < default_basis(self._law.marginals[0], _HIGHEST_DEGREE).size
+        probed = 0 in self._probed and len(core) < self._probed[0].size
         return np.minimum(np.abs(core[-1]), self._share if probed else 1.0) * (not self._law.marginals[0].is_discrete)
 
     def _ranks(self, tree: Tree, bases: Sequence[Basis]) -> Sequence[int | None]:
@@ -149,10 +150,10 @@ class Hopca:
     def _basis(self, index: int) -> Step[Basis]:
         """Raise the degree along two fibres, a nested point at a time, until two more terms change nothing."""
         imposed = self._constraints.bases[index]
-        if imposed is not None:
+        if imposed is not None and index not in self._constraints.open_bases:
             return imposed
         measure = self._law.marginals[index]
-        basis = default_basis(measure, _HIGHEST_DEGREE)
+        self._probed[index] = basis = imposed or default_basis(measure, _HIGHEST_DEGREE)
         table = projection.nested_points(projection.candidates(index, measure, basis)[0])
         self._fibres[index] = columns = self._columns(2 if self._law.dimension > 1 else 1)
         size, tails = min(3, basis.size), []
@@ -176,7 +177,7 @@ class Hopca:
             return Table((index,), self._pool[:, [index]], basis.values(self._pool[:, index]))
         measure = self._law.marginals[index]
         # A degree that was probed keeps the probe's points, so that those runs serve again.
-        source = default_basis(measure, _HIGHEST_DEGREE) if index in self._fibres else basis
+        source = self._probed.get(index, basis)
         table = projection.nested_points(projection.candidates(index, measure, source)[0])
         return Table(table.inputs, table.points[: basis.size], table.values[: basis.size, : basis.size])
 

@@ -15,9 +15,10 @@ class BudgetError(Exception):
 
 
 class Oracle:
-    """`known` holds runs from earlier attempts. They cost budget when asked for, but no new call of the model.
+    """`known` holds the runs of earlier attempts, in the order they finished, and receives the new ones.
 
-    A resumed study therefore takes exactly the steps of an uninterrupted one.
+    They are handed out only as they are asked for again, so a resumed study takes exactly the steps
+    of an uninterrupted one. Those that a study passes over, because its settings changed, join it then.
     """
 
     def __init__(self, runner: Runner, outputs: int, budget: int, known: dict[bytes, np.ndarray]) -> None:
@@ -31,14 +32,27 @@ class Oracle:
 
     @property
     def remaining(self) -> int:
-        return self.budget - self.count
+        return max(self.budget - self.count, 0)
 
-    def is_new(self, points: np.ndarray) -> np.ndarray:
-        return np.array([key not in self._used for key in keys_of(points)], dtype=bool)
+    def _unused(self, keys: list[bytes]) -> list[bytes]:
+        new = dict.fromkeys(key for key in keys if key not in self._used)
+        awaited = set(new)
+        if len(self._known) > len(self._used):
+            for key in self._known:
+                if not awaited:
+                    break
+                awaited.discard(key)
+                if key not in new:
+                    self._used.setdefault(key)
+        return list(new)
+
+    def affordable(self, points: np.ndarray) -> np.ndarray:
+        """The distinct points that have not been used yet, as far as the budget goes."""
+        return points_of(self._unused(keys_of(points))[: self.remaining], points.shape[1])
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         keys = keys_of(points)
-        new = [key for key in dict.fromkeys(keys) if key not in self._used]
+        new = self._unused(keys)
         if len(new) > self.remaining:
             raise BudgetError
         missing = [key for key in new if key not in self._known]

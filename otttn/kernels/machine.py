@@ -14,7 +14,7 @@ from otttn.kernels.compilation import inlined, kernel
 from otttn.kernels.lanes import LANES, ROW, address_of, aligned, fill, load, read, store
 
 CONTRACT, RECURRENCE, WARP, WINDOW, KRONECKER, DOT = range(6)
-AFFINE, LOGARITHM, ARCSINH, SATURATION = range(4)
+AFFINE, LOGARITHM, ARCSINH, SATURATION, COSINE = range(5)
 
 
 @inlined
@@ -79,6 +79,8 @@ def _warp(out: int, argument: int, kind: int, parameters: int) -> None:
                 store(lane, 0.0 if u < 1.0 else math.log(u))
             elif kind == ARCSINH:
                 store(lane, math.asinh(u))
+            elif kind == COSINE:
+                store(lane, math.cos(u))
             else:
                 store(lane, u / math.sqrt(1.0 + u * u))
 

@@ -39,6 +39,8 @@ def next_points(
     fits: Sequence[Fit], shares: np.ndarray, law: InputLaw, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Each fit chooses its share of the batch; the rest is spread out, in case they all miss something."""
-    chosen = [informative_points(fit, law, int(share * count), rng) for fit, share in zip(fits, shares) if share * count >= 1]
+    chosen = [
+        informative_points(fit, law, int(share * count), rng) for fit, share in zip(fits, shares) if share * count >= 1
+    ]
     rest = count - sum(map(len, chosen))
     return np.vstack([*chosen, spread_points(law, max(rest, 1), rng)[:rest]])

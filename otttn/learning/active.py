@@ -18,6 +18,7 @@ from otttn.learning.fitting import Units, in_user_units, is_searchable
 from otttn.learning.judging import tail_heavy_points
 from otttn.learning.observations import Runs
 from otttn.learning.selection import Outcome, Record, Report, rms
+from otttn.learning.sweeps import LARGEST_SOLVE
 from otttn.linear.factorisations import one_blas_thread
 from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
@@ -27,7 +28,9 @@ _GROWTH = 0.5
 # From here on a pass of HOPCA, whose cost is linear in the runs, is worth trying.
 _RUNS_BEFORE_A_PASS = 700
 import os
-ALPHA=float(os.environ.get("ALPHA",0.5)); SHARE=float(os.environ.get("SHARE",0.8))
+
+ALPHA = float(os.environ.get("ALPHA", 0.5))
+SHARE = float(os.environ.get("SHARE", 0.8))
 
 
 def default_budget(dimension: int, tolerance: float | None) -> int:
@@ -37,6 +40,10 @@ def default_budget(dimension: int, tolerance: float | None) -> int:
 
 def _relative_errors(function: TensorFunction, x: np.ndarray, y: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     return (y - function(x)) / np.where(deviations > 0, deviations, function.scale)
+
+
+def _can_be_refined(function: TensorFunction, constraints: Constraints) -> bool:
+    return constraints.ranks is None or max(core.size for core in function.tensor.cores) <= LARGEST_SOLVE
 
 
 class ActiveLearner:
@@ -64,10 +71,12 @@ class ActiveLearner:
     def run(self, refine: bool) -> Outcome:
         prescribed = self._constraints.ranks is not None or self._options != HopcaOptions()
         outcome = self._pass(self._constraints) if prescribed or not refine else None
-        if outcome is not None and refine:
-            outcome = self._checked(outcome) if outcome.errors.max() <= self._goal else None
-        if outcome is None or (refine and outcome.errors.max() > self._goal):
+        if outcome is not None and refine and outcome.errors.max() <= self._goal:
+            outcome = self._checked(outcome)
+        if outcome is None:
             outcome = self._sequential(may_pass=refine and not prescribed)
+        elif refine and outcome.errors.max() > self._goal and _can_be_refined(outcome.function, self._constraints):
+            outcome = min(self._sequential(may_pass=False), outcome, key=lambda each: each.errors.max())
         return replace(outcome, history=self._history)
 
     def _recorded(self, origin: str, function: TensorFunction, errors: np.ndarray) -> Outcome:
@@ -99,7 +108,10 @@ class ActiveLearner:
 
     def _weights(self, x: np.ndarray) -> np.ndarray:
         """Chosen points lie further out than random ones, where what the fit leaves out is larger: they count less."""
-        scores = [np.abs(np.searchsorted(np.sort(c), v) + np.searchsorted(np.sort(c), v, "right") - len(c)) / len(c) for c, v in zip(self._sample.T, x.T)]
+        scores = [
+            np.abs(np.searchsorted(np.sort(c), v) + np.searchsorted(np.sort(c), v, "right") - len(c)) / len(c)
+            for c, v in zip(self._sample.T, x.T)
+        ]
         depth = -np.log(np.maximum(1 - np.array(scores), 1e-4))
         weights = (1 + np.sum(np.maximum(depth - 2, 0) ** 2, axis=0) / 2) ** -(2 * ALPHA)
         return weights / weights.mean()
@@ -109,25 +121,38 @@ class ActiveLearner:
 
     def _checked(self, outcome: Outcome) -> Outcome:
         """With an estimate that takes fresh random runs into account."""
-        count = min(self._check_size(self._oracle.count), self._oracle.remaining)
+        x, weights = tail_heavy_points(self._law, self._check_size(self._oracle.count), self._rng)
+        self._oracle.affordable(x)
+        count = min(len(x), self._oracle.remaining)
         if count == 0:
             return outcome
-        x, weights = tail_heavy_points(self._law, count, self._rng)
+        x, weights = x[:count], weights[:count] / weights[:count].mean()
         deviations = self._deviations(outcome.function)
         squares = weights @ _relative_errors(outcome.function, x, self._oracle(x), deviations) ** 2 / count
         # The model's deviation is at least what the function fails to explain.
         seen = np.sqrt(np.where(deviations > 0, squares / np.maximum(1, squares), squares > 0))
         # A few runs can prove an estimate too low, but they rarely meet the worst errors, so hardly too high.
-        return self._recorded("check", outcome.function, np.maximum(seen, np.sqrt(0.25 * seen**2 + 0.75 * outcome.errors**2)))
+        return self._recorded(
+            "check", outcome.function, np.maximum(seen, np.sqrt(0.25 * seen**2 + 0.75 * outcome.errors**2))
+        )
 
     def _fit(self, effort: float) -> Outcome:
         x, y = self._oracle.runs(self._law.dimension)
         raw = Runs(x, y, self._weights(x))
         units = Units.of(y, raw.weights)
-        if self._learner is None or np.any(np.abs(np.log(units.scale) - np.log(self._units.scale)) > 1) or np.any((units.offset == 0) != (self._units.offset == 0)):
+        if (
+            self._learner is None
+            or np.any(np.abs(np.log(units.scale) - np.log(self._units.scale)) > 1)
+            or np.any((units.offset == 0) != (self._units.offset == 0))
+        ):
             self._units, self._fresh_at = units, 0
-            self._learner = Learner(self._law, replace(self._constraints, tolerance=0.3 * self._goal), self._rng, _ignore)
-        runs, fresh = self._units.reduced(raw), effort >= 1 or len(x) >= 2 * self._fresh_at or not self._learner.is_led_by_heads
+            self._learner = Learner(
+                self._law, replace(self._constraints, tolerance=0.3 * self._goal), self._rng, _ignore, designed=True
+            )
+        runs, fresh = (
+            self._units.reduced(raw),
+            effort >= 1 or len(x) >= 2 * self._fresh_at or not self._learner.is_led_by_heads,
+        )
         self._fresh_at = len(x) if fresh else self._fresh_at
         with one_blas_thread():
             if is_searchable(self._constraints):
@@ -141,7 +166,7 @@ class ActiveLearner:
 
     def _add(self, points: np.ndarray) -> bool:
         """Whether any of the points was new: a small discrete law runs out of them."""
-        new = points[self._oracle.is_new(points)]
+        new = self._oracle.affordable(points)
         self._oracle(new)
         return len(new) > 0
 
@@ -194,7 +219,12 @@ class ActiveLearner:
                 if oracle.remaining == 0 or last or checked.errors.max() <= self._goal or self._has_stalled():
                     return self._final(outcome, checked)
                 outcome = checked
-            if may_pass and self._constraints.tolerance and _RUNS_BEFORE_A_PASS <= oracle.count <= oracle.remaining and outcome.errors.max() < 0.03:
+            if (
+                may_pass
+                and self._constraints.tolerance
+                and _RUNS_BEFORE_A_PASS <= oracle.count <= oracle.remaining
+                and outcome.errors.max() < 0.03
+            ):
                 may_pass = False
                 tree = outcome.function.tensor.tree
                 passed = self._pass(replace(self._constraints, tree=tree, adapt_tree=False, tolerance=0.3 * self._goal))
@@ -205,7 +235,8 @@ class ActiveLearner:
                 continue
             room, size = oracle.remaining - reserve, self._next_size(outcome.errors.max())
             if room > 0 and not self._add(self._batch(outcome, room if 1.4 * size > room else size)):
-                return self._checked(outcome)
+                # The law has no more points to give, or runs of an earlier attempt have filled the budget.
+                return self._checked(self._fit(1.0))
 
     def _final(self, before: Outcome, checked: Outcome) -> Outcome:
         """Refit with the checking runs too. What they showed of the earlier estimate carries over to the new one."""
@@ -214,7 +245,11 @@ class ActiveLearner:
         refit = self._fit(1.0 if checked.errors.max() > self._goal else 0.3)
         surprise = np.clip(checked.errors / np.maximum(before.errors, 1e-300), 0.9, 10)
         errors = np.maximum(refit.errors, np.minimum(refit.errors * np.sqrt(surprise), checked.errors))
-        return replace(refit, errors=errors) if errors.max() <= 1.5 * checked.errors.max() and not (checked.errors.max() <= self._goal < errors.max()) else checked
+        return (
+            replace(refit, errors=errors)
+            if errors.max() <= 1.5 * checked.errors.max() and not (checked.errors.max() <= self._goal < errors.max())
+            else checked
+        )
 
 
 def _ignore(record: Record) -> None:

@@ -126,7 +126,9 @@ def _bases_for(count: int, law: InputLaw, constraints: Constraints, tree: Tree) 
     bases = []
     for index, (imposed, measure) in enumerate(zip(constraints.bases, law.marginals)):
         highest = 16 if tree.is_leaf(tree.above[index][0]) else 8
-        bases.append(imposed or default_basis(measure, int(np.clip(count / (2 * law.dimension), 1, highest))))
+        degree = int(np.clip(count / (2 * law.dimension), 1, highest))
+        basis = imposed or default_basis(measure, degree)
+        bases.append(basis.truncated(degree + 1) if index in constraints.open_bases else basis)
     return bases
 
 
@@ -152,7 +154,7 @@ def learn_by_sweeps(
     """Candidates are judged on runs they never saw; the winner is then refitted on all the runs."""
     tree = start.tensor.tree if start else constraints.tree or Tree.balanced(range(law.dimension))
     bases = start.bases if start else _bases_for(len(runs), law, constraints, tree)
-    adapted = [index for index, imposed in enumerate(constraints.bases) if imposed is None]
+    adapted = constraints.adapted
     training, judge = runs, options.validation
     if judge is None:
         order = rng.permutation(len(runs))

@@ -16,6 +16,7 @@ from otttn.learning.observations import Runs
 from otttn.learning.search import search
 from otttn.learning.selection import Outcome, Record, Report
 from otttn.learning.shapes import Menu
+from otttn.learning.tabulating import tabulated
 from otttn.learning.workbench import Refined, Workbench
 from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
@@ -39,9 +40,11 @@ def _menus(count: int, law: InputLaw, constraints: Constraints) -> list[Menu]:
 class Learner:
     """It remembers its best networks, so that after more runs it can go on from them."""
 
-    def __init__(self, law: InputLaw, constraints: Constraints, rng: np.random.Generator, report: Report) -> None:
+    def __init__(
+        self, law: InputLaw, constraints: Constraints, rng: np.random.Generator, report: Report, designed: bool = False
+    ) -> None:
         self._law, self._constraints, self._rng, self._listener = law, constraints, rng, report
-        self.judge = Judge(law, rng)
+        self.judge = Judge(law, rng, designed)
         self._menus: list[Menu] = []
         self._history: list[Record] = []
         self.heads: dict[int, list[Refined]] = {}
@@ -58,6 +61,10 @@ class Learner:
             self._menus = menus
         self._history, self.is_led_by_heads = [], True
         runs = runs.rows(self._rng.permutation(len(runs)))
+        if self._constraints.leaves_structure_free and (table := tabulated(runs, self._law)):
+            return Outcome(
+                table, np.zeros(runs.y.shape[1]), [Record("table", table.tensor.storage, 0.0, 0.0, len(runs))]
+            )
         if runs.y.shape[1] > _MOST_SEPARATE_OUTPUTS:
             function, errors = self._by_components(runs, validation, effort)
         else:
@@ -96,7 +103,7 @@ class Learner:
         best, self.heads[key] = search(bench, effort, self.heads.get(key, ()), fresh)
         self.is_led_by_heads &= any(head.candidate.error <= 1.3 * best.error for head in self.heads[key])
         if searched is runs:
-            return best.function, best.error
+            return best.function, judge.reported(best)
         unseen = validation or runs.rows(np.arange(_SUBSAMPLE, len(runs)))
         error = float(unseen.errors(best.function)[0])
         if error <= bench.goal or not self.heads[key]:
@@ -135,7 +142,9 @@ class Learner:
         count = len(functions)
         scaled = [TensorFunction.of(f.tensor.scaled(v), f.bases, f.offset * v) for f, v in zip(functions, values)]
         joined = self._joined(scaled, np.full(1, np.sqrt(np.mean(squares))))
-        function = TensorFunction.of(joined.tensor.map_outputs(axes[:count]), joined.bases, mean + joined.offset @ axes[:count])
+        function = TensorFunction.of(
+            joined.tensor.map_outputs(axes[:count]), joined.bases, mean + joined.offset @ axes[:count]
+        )
         return function, np.sqrt(squares + omitted[count])
 
     def _at_imposed_ranks(
@@ -146,8 +155,8 @@ class Learner:
         wanted = wanted if len(wanted) == tree.root else [max(wanted)] * tree.root
         constraints = replace(self._constraints, tree=tree, adapt_tree=False, ranks=wanted)
         bases = [
-            basis if imposed else extended(measure, basis, max(wanted, default=1))
-            for measure, basis, imposed in zip(self._law.marginals, function.bases, constraints.bases)
+            extended(measure, basis, max(wanted, default=1)) if index in constraints.adapted else basis
+            for index, (measure, basis) in enumerate(zip(self._law.marginals, function.bases))
         ]
         sizes = [basis.size for basis in bases]
         ranks = imposed_ranks(constraints, sizes, function.tensor.outputs)
@@ -155,7 +164,7 @@ class Learner:
         gaps = self._gaps(fixed, function)
         if np.all(gaps <= 0.5 * errors + 1e-11):
             return fixed, np.hypot(errors, gaps)
-        swept = self._swept(runs, validation, fixed, replace(constraints, bases=bases))
+        swept = self._swept(runs, validation, fixed, replace(constraints, bases=bases, open_bases=frozenset()))
         return swept.function, swept.errors
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import scipy.linalg
@@ -21,17 +21,19 @@ from otttn.network.rearranging import on_tree
 from otttn.network.tensor import Tensor
 
 
-def trimmed(tensor: Tensor, error: float, fixed: Sequence[bool]) -> Tensor:
-    """Without the trailing basis functions that count for less than `error`, except where `fixed`."""
+def trimmed(tensor: Tensor, error: float, adapted: Collection[int]) -> Tensor:
+    """Without the adapted inputs' trailing basis functions that count for less than `error`."""
     sizes = tensor.sizes
     for index, factor in enumerate(input_spectra(tensor)):
-        if not fixed[index]:
+        if index in adapted:
             tails = np.hypot.accumulate(np.linalg.norm(factor, axis=1)[::-1])
             sizes[index] = max(1, int(np.count_nonzero(tails > error)))
     return tensor.resized(sizes)
 
 
 def _same_family(short: Basis, long: Basis) -> bool:
+    if short.pieces is long.pieces:
+        return np.array_equal(short.matrix, long.matrix[:, : short.size])
     return short.mixing is None and long.mixing is None and short.pieces[0].coordinate == long.pieces[0].coordinate
 
 
@@ -40,7 +42,7 @@ def _common_basis(
 ) -> tuple[Basis, list[np.ndarray]]:
     """A basis that holds what each network uses of its own, to within `error`, and the matrices into it."""
     longest = max(bases, key=lambda basis: basis.size)
-    if all(basis is longest or basis.size == 1 or _same_family(basis, longest) for basis in bases):
+    if all(basis.size == 1 or _same_family(basis, longest) for basis in bases):
         return longest, [np.eye(longest.size, basis.size) for basis in bases]
     tables = weighted_values(measure, bases)
     pieces = tuple(piece for basis in bases for piece in basis.pieces)
@@ -86,8 +88,11 @@ def averaged(candidates: Sequence[Candidate], measures: Sequence[Measure], judge
     distances = (values[:, None] - values) ** 2 @ judge.weights / len(judge.weights)
     if len(close) == 1 or judge.validation is not None:
         return best
-    # Two candidates further apart than their errors allow cannot both be right; the excess is shared between them.
+    # Two candidates further apart than their errors allow cannot both be right; they share the excess,
+    # unless only one is a reference.
     excess = np.maximum(distances - 1.5 * (errors**2 + errors[:, None] ** 2), 0)
+    reliable = np.array([candidate.is_reference for candidate in close])
+    excess *= 1 + 1.0 * reliable - reliable[:, None]
     errors = np.sqrt(errors**2 + 0.5 * excess @ errors**-2 / np.sum(errors**-2))
     best = replace(close[int(np.argmin(errors))], error=float(errors.min()))
     residuals = np.array([candidate.left_out / (np.linalg.norm(candidate.left_out) + 1e-300) for candidate in close])

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from otttn.bases.law import InputLaw
-from otttn.learning.alternating import LearningOptions, imposed_ranks, learn_by_sweeps
+from otttn.learning.alternating import LearningOptions, learn_by_sweeps
 from otttn.learning.automatic import Learner
-from otttn.linear.factorisations import one_blas_thread
 from otttn.learning.observations import Runs
 from otttn.learning.selection import Outcome, Report
+from otttn.learning.sweeps import LARGEST_SOLVE
+from otttn.linear.factorisations import one_blas_thread
 from otttn.network.constraints import Constraints
-
-_MOST_CHILDREN = 12
 
 
 @dataclass(frozen=True)
@@ -62,17 +61,16 @@ def in_user_units(outcome: Outcome, units: Units, runs: Runs) -> Outcome:
 
 def is_searchable(constraints: Constraints) -> bool:
     """The default learner's kernel starts would not fit in the cores of a fixed tree with many children to a node."""
-    arity = max(map(len, constraints.tree.children)) if constraints.tree else 2
-    if arity > _MOST_CHILDREN and constraints.ranks is None:
-        raise ValueError(
-            f"A node of the tree has {arity} children, so its core would hold 2^{arity} coefficients at rank 2; "
-            f"the limit is {_MOST_CHILDREN} children. Use a binary tree, or leave the tree unset."
-        )
-    return arity <= 3 or constraints.adapt_tree
+    return constraints.fixed_tree is None or max(map(len, constraints.fixed_tree.children)) <= 3
 
 
 def fit(
-    raw: Runs, law: InputLaw, constraints: Constraints, options: LearningOptions, rng: np.random.Generator, report: Report
+    raw: Runs,
+    law: InputLaw,
+    constraints: Constraints,
+    options: LearningOptions,
+    rng: np.random.Generator,
+    report: Report,
 ) -> Outcome:
     """Both `raw` and the validation runs are in the user's units, and so is the function returned."""
     raw = raw.rows(np.flatnonzero(raw.weights > 0))
@@ -81,8 +79,7 @@ def fit(
     if len(runs) < 2:
         raise ValueError(f"The sample has {len(runs)} distinct point, but at least 2 are needed.")
     validation = options.validation and units.reduced(options.validation)
-    if constraints.ranks is not None:
-        imposed_ranks(constraints, [basis.size if basis else 2 for basis in constraints.bases], runs.y.shape[1])
+    constraints.check_sizes(runs.y.shape[1], LARGEST_SOLVE)
     with one_blas_thread():
         if is_searchable(constraints) and options.is_automatic:
             outcome = Learner(law, constraints, rng, report).fit(runs, validation)

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from otttn.bases.families import natural_coordinate
 from otttn.bases.law import InputLaw
 from otttn.learning.observations import Runs
 from otttn.learning.selection import rms
 from otttn.network.function import TensorFunction
 
 _PROBES = 1500
+_OPTIMISM = 0.11
 _DEEPEST_LEVEL = 3e-5
 
 
@@ -72,10 +74,30 @@ def tail_heavy_points(law: InputLaw, count: int, rng: np.random.Generator) -> tu
     return points, weights / weights.mean()
 
 
-class Judge:
-    """Holds the probes: points that stand for the distribution, where candidates are compared without running the model."""
+def remoteness(law: InputLaw, x: np.ndarray) -> np.ndarray:
+    """1 in the bulk of the law, and about 8 for a point three deviations out on one input."""
+    total = np.ones(len(x))
+    for measure, column in zip(law.marginals, x.T):
+        if not measure.is_discrete:
+            coordinate = natural_coordinate(measure)
+            low, middle, high = coordinate(measure.quantile(np.array([0.1587, 0.5, 0.8413])))
+            scores = 2 * (coordinate(column) - middle) / (abs(high - low) or np.inf)
+            total += 1.2 * np.clip(scores**2 - 3, 0, 20)
+    return total
 
-    def __init__(self, law: InputLaw, rng: np.random.Generator) -> None:
+
+def _raised(error: float, square: float, most: float) -> float:
+    return min(max(error, max(square, 0.0) ** 0.5), most)
+
+
+class Judge:
+    """Holds the probes: points that stand for the distribution, where candidates are compared without running the model.
+
+    The runs are `designed` if they were chosen to reach into the tails, and otherwise taken as random.
+    """
+
+    def __init__(self, law: InputLaw, rng: np.random.Generator, designed: bool = False) -> None:
+        self._designed = designed
         points, self.weights = tail_heavy_points(law, _PROBES, rng)
         self.probes = Runs(points, np.zeros((_PROBES, 1)), np.ones(_PROBES))
         self.validation: Runs | None = None
@@ -93,7 +115,24 @@ class Judge:
         count = len(evidence.left_out)
         error = np.sqrt((np.mean(evidence.left_out**2) + evidence.noise + self.mean(evidence.variances)) / 2)
         error *= (1 - min(evidence.chosen / count, 0.7)) ** -0.5 * (1 + evidence.tuned / count) ** 0.5
+        # With only a handful of runs to spare, a good score is most often luck.
+        error = max(error, min(30 * error, 1.0) * np.exp(-((max(count - evidence.chosen, 0) / 6) ** 2)))
         return float(np.nan_to_num(max(error, evidence.checked), nan=np.inf))
+
+    def reported(self, winner: Candidate) -> float:
+        """The error to tell the user, which is more than the score of a network that won a long search.
+
+        The more accurate such a network is, the more of its error lies past the outermost runs,
+        unseen. The exponent is fitted on the benchmarks' validation set.
+        """
+        if winner.is_reference or self._designed or self.validation is not None or not 0 < winner.error < 1:
+            return winner.error
+        unexplained_by_noise = max(1 - winner.noise / winner.error**2, 0.0)
+        return winner.error ** (1 - _OPTIMISM * unexplained_by_noise)
+
+    def score_for(self, tolerance: float) -> float:
+        """A score that is sure to be reported within the tolerance."""
+        return tolerance if self._designed else min(tolerance, 0.3) ** (1 / (1 - _OPTIMISM))
 
     def _jump_variance(self, function: TensorFunction, index: int, place: float, count: int) -> float:
         """A jump is known only to lie between two runs, and about half a run's worth of probability is misplaced."""
@@ -111,25 +150,41 @@ class Judge:
     ) -> Candidate:
         values, count = function(self.probes.x)[:, 0], len(evidence.left_out)
         own = np.sqrt(self.own_error(evidence) ** 2 + sum(self._jump_variance(function, *j, count) for j in jumps))
-        floor, raw = 0.0, own
-        # Far from a kernel fit, whose estimate is reliable, a candidate cannot be close to the truth.
+        error = own
         references = [other for other in earlier if other.is_reference]
-        dref = eref = dpar = epar = 0.0
         if references and evidence.chosen:
+            # Far from a kernel fit, a candidate cannot be close to the truth. One that claims to be very much
+            # better than the kernel is believed, since the distance then only measures the kernel's own error.
             reference = min(references, key=lambda other: other.error)
-            squares = np.minimum((values - reference.values) ** 2, 25 * reference.error**2)
-            floor = self.mean(squares) - 1.3 * reference.error**2
-            dref, eref = self.mean((values - reference.values) ** 2) ** 0.5, reference.error
-        # Nor can it be much better than a parent that it hardly differs from.
+            distance = self.mean(np.minimum((values - reference.values) ** 2, 100 * reference.error**2))
+            most = own * (1 + 5 * min(1.0, 2.5 * own / reference.error) ** 2)
+            error = _raised(own, distance - 1.3 * reference.error**2, most)
         if evidence.parent is not None:
+            # Nor can it be much better than a parent that it hardly differs from.
             moved = 1.5 * self.mean((values - evidence.parent.values) ** 2)
-            floor = max(floor, 0.85 * evidence.parent.error * evidence.parent.own - moved)
-            own = float(np.clip(np.sqrt(max(0.3 * evidence.parent.error * evidence.parent.own - moved, 0.0)), own, 10 * own))
-            dpar, epar = self.mean((values - evidence.parent.values) ** 2) ** 0.5, evidence.parent.error
-        error = float(np.clip(np.sqrt(max(floor, 0.0)), own, 3 * own))
+            inherited = evidence.parent.error * evidence.parent.own
+            error = max(
+                error, _raised(own, 0.85 * inherited - moved, 3 * own), _raised(own, 0.3 * inherited - moved, 10 * own)
+            )
         if self.validation is not None:
             error = rms(self.validation.errors(function))
         promise = float(np.sqrt(evidence.noise + np.median(evidence.variances)))
         gen = evidence.parent.info[-1] + 1 if evidence.parent else 0
-        info = (origin, rms(evidence.left_out), evidence.noise**.5, self.mean(evidence.variances)**.5, evidence.chosen, evidence.tuned, evidence.checked, dref, eref, dpar, epar, evidence.scale, gen)
-        return Candidate(origin, function, values, evidence.left_out, error, raw, evidence.noise, promise, evidence.chosen == 0, info)
+        info = (
+            origin,
+            rms(evidence.left_out),
+            evidence.noise**0.5,
+            self.mean(evidence.variances) ** 0.5,
+            evidence.chosen,
+            evidence.tuned,
+            evidence.checked,
+            0,
+            0,
+            0,
+            0,
+            evidence.scale,
+            gen,
+        )
+        return Candidate(
+            origin, function, values, evidence.left_out, error, own, evidence.noise, promise, evidence.chosen == 0, info
+        )

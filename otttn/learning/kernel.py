@@ -129,7 +129,11 @@ class StationaryKernel(Kernel):
     def _parts(self, parameters: np.ndarray, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...]:
         scales = np.exp(parameters[:-2] / 2) / np.sqrt(2)
         logs = -cdist(left * scales, right * scales, "sqeuclidean")
-        return np.exp(np.maximum(logs, -60)), np.exp(np.maximum(parameters[-2] + np.exp(parameters[-1]) * logs, -60)), logs
+        return (
+            np.exp(np.maximum(logs, -60)),
+            np.exp(np.maximum(parameters[-2] + np.exp(parameters[-1]) * logs, -60)),
+            logs,
+        )
 
     def gram(self, parameters: np.ndarray, features: Sequence[np.ndarray]) -> tuple[np.ndarray, Pullback]:
         z, rate = np.column_stack(features), np.exp(parameters[-1])

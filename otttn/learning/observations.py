@@ -31,7 +31,9 @@ class Runs:
         return len(self.x)
 
     def rows(self, chosen: np.ndarray) -> Runs:
-        return replace(self, x=self.x[chosen], y=self.y[chosen], weights=self.weights[chosen] / self.weights[chosen].mean())
+        return replace(
+            self, x=self.x[chosen], y=self.y[chosen], weights=self.weights[chosen] / self.weights[chosen].mean()
+        )
 
     def with_outputs(self, y: np.ndarray) -> Runs:
         return replace(self, y=y.reshape(len(self), -1))

@@ -8,6 +8,7 @@ coefficient, the levels' posterior tells how far to shrink it.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import reduce
 
 import numpy as np
@@ -47,9 +48,12 @@ _REVERSED = np.ascontiguousarray(_TRANSITIONS.transpose(0, 2, 1))
 
 
 class Prior:
-    """The layout of one pivoted tensor's coefficients, followed by the intercept."""
+    """The layout of one pivoted tensor's coefficients, followed by the intercept.
 
-    def __init__(self, start: Pivoted) -> None:
+    The leaves of `ungraded` inputs have bases such as wavelets, whose coefficients need not fall in order.
+    """
+
+    def __init__(self, start: Pivoted, ungraded: Collection[int] = ()) -> None:
         tensor, tree = start.tensor, start.tensor.tree
         values = np.append(tensor.flat(), 0.0)
         places = tensor.with_flat(np.arange(len(values))).cores
@@ -63,6 +67,8 @@ class Prior:
             columns = place.reshape(-1, place.shape[-1])
             if node < tree.root:
                 self.frozen[columns[start.pivots[node]]] = True
+            if tree.is_leaf(node) and tree.children[node][0] in ungraded:
+                continue
             if tree.is_leaf(node):
                 firsts = start.pivots[node] if node < tree.root else np.zeros(columns.shape[1], dtype=int)
                 chains += [column[max(first, 1) :] for column, first in zip(columns.T, firsts)]

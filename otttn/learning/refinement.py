@@ -69,7 +69,11 @@ class Fit:
 class _Refinement:
     def __init__(self, data: Observations, tensor: Tensor, intercept: float, noise: float, echelon: bool) -> None:
         start = pivoted(tensor, echelon)
-        self.data, self.shape, self.prior = data, start.tensor, Prior(start)
+        self.data, self.shape, self.prior = (
+            data,
+            start.tensor,
+            Prior(start, [index for index, basis in enumerate(data.bases) if not basis.is_graded]),
+        )
         self.model = Model(data, start.tensor)
         self.coefficients = np.append(start.tensor.flat(), intercept)
         self.floor = 1e-28 * max(float(np.mean(data.targets**2)), 1.0) + data.runs.rounding**2
@@ -193,6 +197,11 @@ def refined(data: Observations, tensor: Tensor, intercept: float, noise: float, 
             state.iterate()
             noises.append(state.noise)
             freedoms.append(state.freedoms.sum())
-            if iteration >= 4 and noises[-1] > 0.9 * noises[-3] and noises[-1] < 1.2 * noises[-2] and freedoms[-1] > 0.98 * freedoms[-2]:
+            if (
+                iteration >= 4
+                and noises[-1] > 0.9 * noises[-3]
+                and noises[-1] < 1.2 * noises[-2]
+                and freedoms[-1] > 0.98 * freedoms[-2]
+            ):
                 break
         return state.result()

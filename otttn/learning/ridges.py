@@ -57,7 +57,9 @@ class RidgeFit:
     noise: float
 
 
-def fit_ridge(z: np.ndarray, y: np.ndarray, roots: np.ndarray, start: np.ndarray, probes: np.ndarray, level: float) -> RidgeFit:
+def fit_ridge(
+    z: np.ndarray, y: np.ndarray, roots: np.ndarray, start: np.ndarray, probes: np.ndarray, level: float
+) -> RidgeFit:
     """Variable projection from the directions in `start`, with the polynomial's prior chosen by its evidence.
 
     `z` and `probes` are standardised inputs, and `level` is a first guess of the error.
@@ -97,7 +99,9 @@ def fit_ridge(z: np.ndarray, y: np.ndarray, roots: np.ndarray, start: np.ndarray
         if len(noises) > 5 and noise > 0.85 * noises[-3]:
             break
         pull = np.append(function.coefficients / prior, np.zeros(start.size))
-        step = ridge.step(residuals / np.sqrt(noise), pull)[len(prior) :].reshape(start.shape) * np.sqrt(0.3 / len(start))
+        step = ridge.step(residuals / np.sqrt(noise), pull)[len(prior) :].reshape(start.shape) * np.sqrt(
+            0.3 / len(start)
+        )
         for length in (1.0, 0.4, 0.1):
             u, _, vt = svd(directions + length * step)
             trial_cost, _, trial, _ = projected(u @ vt, (decay,))
@@ -107,4 +111,6 @@ def fit_ridge(z: np.ndarray, y: np.ndarray, roots: np.ndarray, start: np.ndarray
         noises.append(noise)
         noise = max(residuals @ residuals / max(freedoms.sum(), 0.5), noise / 300, 1e-26 * size**2)
     noise = fitted.noise
-    return RidgeFit(function, fitted.left_out, noise * ridge.prediction_variances(tangent(function, prior, probes)), noise)
+    return RidgeFit(
+        function, fitted.left_out, noise * ridge.prediction_variances(tangent(function, prior, probes)), noise
+    )

@@ -10,9 +10,8 @@ import numpy as np
 from otttn.bases import families
 from otttn.learning import starts
 from otttn.learning.combining import averaged
-from otttn.learning.judging import Candidate
 from otttn.learning.growth import modulated_terms, smoothed_residual
-from otttn.learning.judging import Evidence, Judge
+from otttn.learning.judging import Candidate, Evidence
 from otttn.learning.kernel import fit_kernel
 from otttn.learning.selection import rms
 from otttn.learning.shapes import Change, better_shapes
@@ -20,8 +19,8 @@ from otttn.learning.workbench import Refined, Workbench
 from otttn.network.algebra import added
 from otttn.network.gauge import norm
 
-_ROUNDS = 40
-_PATIENCE = 9
+_ROUNDS = 50
+_PATIENCE = 7
 _WORK = 1e11
 
 
@@ -29,7 +28,7 @@ _WORK = 1e11
 class _Lineage:
     head: Refined
     stalls: int = 0
-    moves: int = 0
+    slow_moves: float = 0
     shaped_at: float = np.inf
     modulated: bool = False
 
@@ -39,7 +38,7 @@ class _Lineage:
 
     @property
     def priority(self) -> float:
-        return self.merit * 1.4**self.stalls * (0.25 if self.moves < 2 else 1)
+        return self.merit * 1.4**self.stalls
 
 
 def _merit(candidate: Candidate) -> float:
@@ -48,7 +47,10 @@ def _merit(candidate: Candidate) -> float:
 
 
 def _reshaped(bench: Workbench, head: Refined, changes: dict[int, Change]) -> Refined:
-    fit, shapes = head.fit, [changes[index].shape if index in changes else shape for index, shape in enumerate(head.shapes)]
+    fit, shapes = (
+        head.fit,
+        [changes[index].shape if index in changes else shape for index, shape in enumerate(head.shapes)],
+    )
     x, maps = bench.runs.x, {}
     for index, (old, new) in enumerate(zip(bench.tables(head.shapes, x), bench.tables(shapes, x))):
         if index in changes:
@@ -73,11 +75,12 @@ def _grown(bench: Workbench, head: Refined, echelon: bool, modulated: bool) -> R
         tensor = bench.lighter(bench.pruned(added(base, correction), 0.03 * size), size)
         tensor = bench.affordable(tensor, size * bench.rng.choice([0.1, 0.2, 0.3]))
     noise = max(fit.noise, _merit(head.candidate) ** 2 / 2)
-    return bench.refine("modulated" if modulated else "grown", tensor, head.shapes, fit.intercept, noise, echelon, head.candidate)
+    return bench.refine(
+        "modulated" if modulated else "grown", tensor, head.shapes, fit.intercept, noise, echelon, head.candidate
+    )
 
 
 def _advance(bench: Workbench, lineage: _Lineage) -> None:
-    lineage.moves += 1
     child, merit = None, lineage.merit
     if merit < 0.4 * lineage.shaped_at or (lineage.stalls == 1 and lineage.shaped_at != merit):
         lineage.shaped_at = merit
@@ -86,11 +89,13 @@ def _advance(bench: Workbench, lineage: _Lineage) -> None:
         for count in dict.fromkeys([len(changes), (len(changes) + 2) // 3]):
             if count and (child is None or _merit(child.candidate) > merit):
                 child = _reshaped(bench, lineage.head, dict(list(changes.items())[:count]))
+    reshaped = child is not None
     if child is None:
         other_gauge = bench.rng.random() < (0.5 if lineage.stalls else 0.25)
         child = _grown(bench, lineage.head, lineage.head.echelon != other_gauge, lineage.modulated)
         # A kind of growth keeps its turn for as long as it pays well.
         lineage.modulated ^= _merit(child.candidate) > 0.7 * merit
+    lineage.slow_moves = 0 if _merit(child.candidate) < 0.5 * merit else lineage.slow_moves + 1 - 0.5 * reshaped
     lineage.stalls = 0 if _merit(child.candidate) < 0.85 * merit else lineage.stalls + 1
     if _merit(child.candidate) < 1.05 * merit:
         lineage.head = child
@@ -127,8 +132,21 @@ def _logarithmic_start(bench: Workbench) -> Iterator[Refined]:
     level = rms(left_out)
     tensor = bench.distilled(function, shapes, best.function.tensor.tree, 0.1 * evidence.scale)
     starts.enter_distilled(bench, "logarithm", tensor, shapes, exact, evidence)
-    tensor = bench.affordable(bench.lighter(bench.affordable(tensor, 0.05 * level), level), 0.1 * level)
-    yield bench.refine("logarithm", tensor, shapes, 0.0, level**2, False)
+    yield bench.refine("logarithm", bench.compact(tensor, level, 0.2), shapes, 0.0, level**2, False)
+
+
+def _openings(bench: Workbench, logarithms: bool) -> Iterator[Refined]:
+    """The kernels come before any refinement, since the judge holds later candidates against them."""
+    polynomial = starts.sparse_pilot(bench)
+    steps = [
+        starts.kernel_starts(bench),
+        starts.sparse_start(bench, *polynomial),
+        starts.product_starts(bench),
+        starts.ridge_start(bench),
+    ]
+    for step in [*steps, _logarithmic_start(bench)] if logarithms else steps:
+        if not bench.is_done:
+            yield from step
 
 
 def _resumed(bench: Workbench, head: Refined) -> Refined:
@@ -146,21 +164,21 @@ def search(
     limit is on arithmetic rather than time, so that results do not depend on the machine.
     """
     starts.constant_start(bench)
-    lineages = [_Lineage(_resumed(bench, head), moves=2) for head in earlier if not bench.is_done]
-    openings = [starts.sparse_start, starts.kernel_starts, starts.product_starts, starts.ridge_start]
-    for start in openings + [_logarithmic_start] * logarithms if fresh or not earlier else []:
-        if not bench.is_done and len(bench.runs) > 3:
-            lineages += map(_Lineage, start(bench))
+    lineages = [_Lineage(_resumed(bench, head), slow_moves=2) for head in earlier if not bench.is_done]
+    if (fresh or not earlier) and not bench.is_done and len(bench.runs) > 3:
+        lineages += map(_Lineage, _openings(bench, logarithms))
     idle = 0
     for _ in range(round(effort * _ROUNDS)):
         before = min(map(_merit, bench.candidates))
         if bench.is_done or idle >= max(effort * _PATIENCE, 2) or not lineages or bench.work > effort * _WORK:
             break
-        lineage = min(lineages, key=lambda each: each.priority)
-        if lineage.merit > 30 * before:
+        # A lineage far behind keeps going while it gains fast: grown from little, it carries the least junk.
+        racing = [each for each in lineages if each.slow_moves < 2 and each.merit < 0.5 and fresh]
+        lineage = min(racing or lineages, key=lambda each: each.priority)
+        if not racing and lineage.merit > 30 * before:
             break
         _advance(bench, lineage)
-        idle = 0 if min(map(_merit, bench.candidates)) < 0.85 * before else idle + 1
+        idle = 0 if min(map(_merit, bench.candidates)) < 0.85 * before else idle + (not racing)
     lineages.sort(key=lambda each: each.merit)
     heads = [lineage.head for lineage in lineages[:2] if lineage.merit <= 2 * lineages[0].merit]
     return bench.best if bench.is_done else averaged(bench.candidates, bench.law.marginals, bench.judge), heads

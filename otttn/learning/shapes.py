@@ -53,7 +53,9 @@ class Menu:
                 knots = [(position, range(order, 4)) for position, order in shape.knots]
                 self._bases[shape] = families.kinked(self.measure, degree, shape.coordinate, knots)
             else:
-                self._bases[shape] = families.observable(self.measure, polynomials(self.measure, self.degree, shape.coordinate))
+                self._bases[shape] = families.observable(
+                    self.measure, polynomials(self.measure, self.degree, shape.coordinate)
+                )
         return self._bases[shape]
 
 
@@ -197,4 +199,6 @@ def better_shapes(fit: Fit, menus: Sequence[Menu], shapes: Sequence[Shape]) -> d
         strength = np.linalg.norm(model.network.downward(tree.dimension + node), axis=0) / np.sqrt(fit.noise)
         if np.any(np.abs(fit.tensor.cores[node][2:]) * strength > 2):
             chosen[index] = _best_change(_LeafProblem(fit, index, tangent, model), menu, shapes[index])
-    return {index: change for index, change in sorted(chosen.items(), key=lambda item: -item[1].gain) if change.gain > 0}
+    return {
+        index: change for index, change in sorted(chosen.items(), key=lambda item: -item[1].gain) if change.gain > 0
+    }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 import scipy.linalg
@@ -12,7 +12,7 @@ import scipy.linalg
 from otttn.network.canonical import Canonical
 
 Term = tuple[tuple[int, int], ...]  # (input, degree) pairs, sorted
-_LARGEST_DICTIONARY = 6_000_000
+_LARGEST_DICTIONARY = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +67,12 @@ class _Stepwise:
         self.features, self.y, self.roots = features, y * roots, roots
         self._places: dict[Term, int] = {}
         self.terms: list[Term] = []
-        capacity = max(_LARGEST_DICTIONARY // len(y), 1)
+        capacity = max(_LARGEST_DICTIONARY // len(y), 2 * len(features) + 1)
         self.columns, self.costs = np.empty((capacity, len(y))), np.empty(capacity)
         self.norms, self.remaining = np.empty(capacity), np.empty(capacity)
         self.span = np.empty((0, len(y)))
         self.chosen: list[int] = []
-        self.offer([(), *_seeds(len(features))])
+        self.offer([(), *islice(_seeds(len(features)), max(capacity // 2, len(features)))])
 
     def offer(self, terms: Iterator[Term] | Sequence[Term]) -> None:
         first = len(self.terms)
@@ -103,7 +103,7 @@ class _Stepwise:
         while len(self.chosen) < most and stalled < 12:
             residuals = self.y - (self.span @ self.y) @ self.span
             squares, size = residuals @ residuals, len(self.terms)
-            if squares < 1e-27 * (self.y @ self.y):
+            if squares <= 1e-27 * (self.y @ self.y):
                 return
             usable = self.remaining[:size] > 1e-6 * self.norms[:size]
             gains = (self.columns[:size] @ residuals) ** 2 / np.where(usable, self.remaining[:size], np.inf)
@@ -127,7 +127,7 @@ class _Stepwise:
         chosen, count = list(self.chosen), len(self.y)
         inverse = scipy.linalg.solve_triangular(self.span @ self.columns[chosen].T, np.eye(len(chosen)))
         covariance, coefficients = inverse @ inverse.T, inverse @ (self.span @ self.y)
-        squares = np.sum((self.y - (self.span @ self.y) @ self.span) ** 2) + 1e-26 * (self.y @ self.y)
+        squares = np.sum((self.y - (self.span @ self.y) @ self.span) ** 2) + 1e-26 * (self.y @ self.y) + 1e-300
         best, shortest = list(chosen), np.inf
         while chosen:
             spare = count - len(chosen)
@@ -152,9 +152,14 @@ class _Stepwise:
 def fit_sparse(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray, most: int) -> SparseFit:
     search = _Stepwise([np.ascontiguousarray(table.T) for table in features], y, np.sqrt(weights))
     search.add(0)
+    # Many equal effects each explain too little to be picked one by one; deletion removes the idle ones.
+    for place in range(1, len(search.terms)):
+        linear = [degree for _, degree in search.terms[place]] == [1]
+        if linear and len(features) < 0.6 * len(y) and search.remaining[place] > 1e-6 * search.norms[place]:
+            search.add(place)
     for _ in range(2):
         before = set(search.chosen)
-        search.forward(min(most, int(0.7 * len(y))))
+        search.forward(min(most + len(features), int(0.7 * len(y))))
         search.backward()
         if set(search.chosen) == before:
             break

@@ -10,8 +10,7 @@ import numpy as np
 from otttn.bases import families
 from otttn.bases.coordinate import IDENTITY, Coordinate
 from otttn.bases.measure import Measure
-from otttn.learning.judging import Candidate
-from otttn.learning.judging import Evidence
+from otttn.learning.judging import Candidate, Evidence
 from otttn.learning.kernel import Kernel, KernelFit, SpectralKernel, StationaryKernel, fit_kernel
 from otttn.learning.observations import Observations
 from otttn.learning.ridges import fit_ridge
@@ -55,7 +54,8 @@ def constant_start(bench: Workbench) -> None:
     bench.enter("constant", zero, shapes, mean, evidence)
 
 
-def sparse_start(bench: Workbench) -> Iterator[Refined]:
+def sparse_pilot(bench: Workbench) -> tuple[Tensor, float]:
+    """The sparse polynomial, and the error down to which its terms are worth keeping."""
     shapes, runs = bench.shapes(_plain), bench.runs
     features = bench.tables(shapes, runs.x, _SPARSE_SIZE)
     fit = fit_sparse(features, bench.y, runs.weights, _SPARSE_TERMS)
@@ -69,9 +69,11 @@ def sparse_start(bench: Workbench) -> Iterator[Refined]:
     if exact:
         tensor = bench.lighter(tensor, level)
     bench.enter("sparse", tensor, shapes, 0.0, Evidence(fit.left_out, variances, noise, count, checked=checked))
-    if not bench.is_done:
-        tensor = bench.affordable(bench.lighter(bench.affordable(tensor, 0.05 * level), level), 0.1 * level)
-        yield bench.refine("sparse", tensor, shapes, 0.0, level**2, True)
+    return tensor, level
+
+
+def sparse_start(bench: Workbench, tensor: Tensor, level: float) -> Iterator[Refined]:
+    yield bench.refine("sparse", bench.compact(tensor, level, 0.2), bench.shapes(_plain), 0.0, level**2, True)
 
 
 def kernel_evidence(fit: KernelFit) -> Evidence:
@@ -83,7 +85,9 @@ def _entered_kernel(bench: Workbench, origin: str, fit: KernelFit, shapes: Seque
     error = np.sqrt(max(bench.judge.own_error(evidence) ** 2 - fit.noise, 0.02 * fit.noise))
     tensor = bench.network(fit.terms, shapes, 0.1 * min(error, rms(fit.left_out)), _HIGHEST_KERNEL_RANK)
     candidate = bench.enter(origin, tensor, shapes, fit.mean, evidence)
-    return added(candidate.function.tensor, Tensor.constant(tensor.tree, candidate.function.tensor.sizes, np.array([fit.mean])))
+    return added(
+        candidate.function.tensor, Tensor.constant(tensor.tree, candidate.function.tensor.sizes, np.array([fit.mean]))
+    )
 
 
 def stationary_kernel(bench: Workbench) -> tuple[Kernel, list[Shape]]:
@@ -96,7 +100,9 @@ def kernel_starts(bench: Workbench) -> Iterator[Refined]:
     kernel, shapes = stationary_kernel(bench)
     fits.append(("stationary kernel", fit_kernel(kernel, bench.runs, bench.judge.probes.x), shapes))
     start = None
-    for shapes in dict.fromkeys(tuple(bench.shapes(c)) for c in (families.bounded_coordinate, families.natural_coordinate)):
+    for shapes in dict.fromkeys(
+        tuple(bench.shapes(c)) for c in (families.bounded_coordinate, families.natural_coordinate)
+    ):
         fit = fit_kernel(SpectralKernel(bench.bases(shapes)), bench.runs, bench.judge.probes.x, start)
         fits.append(("spectral kernel", fit, list(shapes)))
         start = fit.parameters
@@ -104,8 +110,8 @@ def kernel_starts(bench: Workbench) -> Iterator[Refined]:
     errors = [bench.judge.own_error(kernel_evidence(fit)) for _, fit, _ in fits]
     tensors = [_entered_kernel(bench, *each) for each, error in zip(fits, errors) if error <= 2 * errors[0]]
     if tensors:
-        level = min(errors[0], rms(fits[0][1].left_out))
-        tensor = bench.affordable(bench.lighter(bench.affordable(tensors[0], 0.1 * level), level), 0.2 * level)
+        level = min(errors[0], 2 * rms(fits[0][1].left_out))
+        tensor = bench.compact(tensors[0], level, 0.5)
         yield bench.refine("kernel", tensor, fits[0][2], 0.0, level**2, False)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from otttn.bases.law import InputLaw
 from otttn.bases.measure import Measure
 from otttn.hopca.algorithm import Hopca, HopcaOptions
 from otttn.learning.combining import trimmed
-from otttn.learning.judging import Candidate
-from otttn.learning.judging import Evidence, Judge
+from otttn.learning.judging import Candidate, Evidence, Judge, remoteness
 from otttn.learning.observations import Observations, Runs
 from otttn.learning.refinement import Fit, refined
 from otttn.learning.selection import Record, Report, rms
@@ -61,6 +60,8 @@ class Workbench:
         self.candidates: list[Candidate] = []
         self.highest_rank = constraints.maximum_rank or 1000
         self.work = 0.0
+        remote = remoteness(law, np.vstack([runs.x, judge.probes.x]))
+        self._remoteness = np.split(np.maximum(remote / np.median(remote[: len(runs)]), 1), [len(runs)])
 
     @property
     def best(self) -> Candidate:
@@ -68,7 +69,7 @@ class Workbench:
 
     @property
     def goal(self) -> float:
-        return max(_ENOUGH, 0.7 * (self.constraints.tolerance or 0.0), 3 * self.runs.rounding)
+        return max(_ENOUGH, self.judge.score_for(self.constraints.tolerance or 0.0), 3 * self.runs.rounding)
 
     @property
     def is_done(self) -> bool:
@@ -83,9 +84,11 @@ class Workbench:
     def tables(self, shapes: Sequence[Shape], x: np.ndarray, size: int = 1000) -> list[np.ndarray]:
         return [basis.truncated(size).values(column) for basis, column in zip(self.bases(shapes), x.T)]
 
-    def enter(self, origin: str, tensor: Tensor, shapes: Sequence[Shape], offset: float, evidence: Evidence) -> Candidate:
+    def enter(
+        self, origin: str, tensor: Tensor, shapes: Sequence[Shape], offset: float, evidence: Evidence
+    ) -> Candidate:
         negligible = 0.01 * evidence.scale / np.sqrt(len(self.runs)) + 1e-14
-        tensor = trimmed(tensor, negligible, [menu.imposed is not None for menu in self.menus])
+        tensor = trimmed(tensor, negligible, self.constraints.adapted)
         function = TensorFunction.of(tensor, self.bases(shapes), offset)
         jumps = [(index, place) for index, shape in enumerate(shapes) for place, order in shape.knots if order == 0]
         self.candidates.append(self.judge.judged(origin, function, evidence, jumps, self.candidates))
@@ -103,11 +106,16 @@ class Workbench:
         echelon: bool,
         parent: Candidate | None = None,
     ) -> Refined:
-        data = Observations(self.runs, self.bases(shapes))
+        # What a good fit leaves out is far larger in the tails. Were it held to the same residual there, it
+        # would bend high degrees towards the outermost runs, and run wild just beyond them.
+        power = float(np.clip(-0.7 * np.log10(noise + 1e-300) - 1.4, 0, 1.0))
+        at_runs, at_probes = (remote**power for remote in self._remoteness)
+        data = Observations(replace(self.runs, weights=self.runs.weights / at_runs), self.bases(shapes))
         fit = refined(data, tensor, offset, noise, echelon)
         self.work += fit.work
         variances = fit.prediction_variances(Observations(self.judge.probes, data.bases))
-        evidence = Evidence(fit.left_out, variances, fit.noise, fit.freedom, parent=parent)
+        variances += fit.noise * np.minimum(at_probes - 1, 10)
+        evidence = Evidence(fit.left_out * np.sqrt(at_runs), variances, fit.noise, fit.freedom, parent=parent)
         tensor = self.pruned(fit.tensor, 0.2 * np.sqrt(fit.noise / len(self.runs)) + 1e-14)
         return Refined(self.enter(origin, tensor, shapes, fit.intercept, evidence), fit, shapes, echelon)
 
@@ -133,7 +141,14 @@ class Workbench:
 
         return with_lighter_tree(tensor, 0.03 * level, self.rng, width, 600) if self.constraints.adapt_tree else tensor
 
-    def network(self, terms: Canonical, shapes: Sequence[Shape], error: float, most: int, tree: Tree | None = None) -> Tensor:
+    def compact(self, tensor: Tensor, level: float, share: float) -> Tensor:
+        """A start for refinement from a model of error `level`: what lies under a share of that is more error than signal."""
+        tensor = self.affordable(self.lighter(self.affordable(tensor, 0.2 * share * level), level), share * level)
+        return trimmed(tensor, share * level, self.constraints.adapted)
+
+    def network(
+        self, terms: Canonical, shapes: Sequence[Shape], error: float, most: int, tree: Tree | None = None
+    ) -> Tensor:
         probes = self.tables(shapes, self.columns)
         given = tree or self.constraints.fixed_tree
         trees = [given] if given else [terms.tree(probes, 3 * error), self.constraints.tree]
@@ -141,7 +156,9 @@ class Workbench:
         tensors = [terms.tensor(tree, probes, error / np.sqrt(len(tree)), most) for tree in trees if tree]
         return min(tensors, key=lambda tensor: tensor.storage)
 
-    def distilled(self, function: Callable[[np.ndarray], np.ndarray], shapes: Sequence[Shape], tree: Tree, error: float) -> Tensor:
+    def distilled(
+        self, function: Callable[[np.ndarray], np.ndarray], shapes: Sequence[Shape], tree: Tree, error: float
+    ) -> Tensor:
         """A network for any cheap function of the inputs."""
         tree = self.constraints.fixed_tree or tree
         constraints = Constraints(self.bases(shapes), error, tree, False, None, min(self.highest_rank, 24))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from otttn.bases.basis import Basis
 from otttn.network.tree import Tree
 
 LARGEST_CORE = 4_000_000
+MOST_CHILDREN = 12
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,31 @@ class Constraints:
     adapt_tree: bool = True
     ranks: Sequence[int] | None = None
     maximum_rank: int | None = None
+    open_bases: frozenset[int] = frozenset()
+
+    @property
+    def adapted(self) -> list[int]:
+        """The inputs whose number of basis functions is free: those without a basis, and the `open_bases`."""
+        return [index for index, basis in enumerate(self.bases) if basis is None or index in self.open_bases]
+
+    @property
+    def leaves_structure_free(self) -> bool:
+        return self.adapt_tree and not (any(self.bases) or self.ranks or self.maximum_rank)
+
+    def check_sizes(self, outputs: int, limit: int = LARGEST_CORE) -> None:
+        """Refuse, before any work, a tree or ranks whose cores could never be held."""
+        if self.tree is None:
+            return
+        arity = max(map(len, self.tree.children))
+        if self.ranks is not None:
+            sizes = [basis.size if basis else max(self.ranks, default=1) for basis in self.bases]
+            for shape in self.tree.shapes(sizes, self.tree.admissible(sizes, [*self.ranks, outputs])):
+                check_core_size(shape, limit)
+        elif arity > MOST_CHILDREN:
+            raise ValueError(
+                f"A node of the tree has {arity} children, so its core would hold 2^{arity} coefficients at rank 2; "
+                f"the limit is {MOST_CHILDREN} children. Use a binary tree, or leave the tree unset."
+            )
 
     @property
     def fixed_tree(self) -> Tree | None:
@@ -28,11 +55,9 @@ class Constraints:
 
 
 def check_core_size(shape: Sequence[int], limit: int = LARGEST_CORE) -> None:
-    size = 1
-    for side in shape:
-        size *= int(side)
+    size = math.prod(map(int, shape))
     if size > limit:
         raise ValueError(
-            f"A core with {len(shape)} axes, the longest of {max(shape)}, would hold {size:.3g} coefficients; the "
+            f"A core with {len(shape)} axes, the longest of {max(shape)}, would hold about 10^{math.log10(size):.0f} coefficients; the "
             f"limit is {limit:,}. Use a tree with fewer children per node, or lower ranks or degrees."
         )

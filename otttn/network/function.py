@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,10 +29,6 @@ class TensorFunction:
         """Takes as many functions of each basis as the tensor uses."""
         bases = [basis.truncated(size) for basis, size in zip(bases, tensor.sizes)]
         return TensorFunction(tensor, bases, np.zeros(tensor.outputs) + offset, np.ones(tensor.outputs))
-
-    def __getstate__(self) -> dict[str, object]:
-        # Programs depend on the processor and are cheap to write again.
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def rescaled(self, offset: np.ndarray, scale: np.ndarray) -> TensorFunction:
         return replace(self, offset=offset + scale * self.offset, scale=scale * self.scale)
@@ -73,8 +69,11 @@ class TensorFunction:
     @cached_property
     def _on_pieces(self) -> Tensor:
         """The tensor with the scale and the bases' mixing folded into its cores."""
-        mixings = {index: basis.mixing for index, basis in enumerate(self.bases) if basis.mixing is not None}
-        return self.tensor.map_inputs(mixings).scaled(self.scale)
+        # Products round differently on other memory layouts, and a reloaded function must give the same bits.
+        mixings = {
+            i: np.ascontiguousarray(basis.mixing) for i, basis in enumerate(self.bases) if basis.mixing is not None
+        }
+        return self.tensor.with_flat(self.tensor.flat()).map_inputs(mixings).scaled(self.scale)
 
     @cached_property
     def _values(self) -> Program:

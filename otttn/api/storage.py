@@ -1,0 +1,128 @@
+"""The file format: a NumPy archive of plain arrays and one JSON header. See docs/files.md."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from otttn.bases.basis import Basis
+from otttn.bases.coordinate import Coordinate, Warp
+from otttn.bases.piece import Piece
+from otttn.kernels.machine import COSINE
+from otttn.network.function import TensorFunction
+from otttn.network.tensor import Tensor
+from otttn.network.tree import Tree
+
+FORMAT_VERSION = 1
+
+Arrays = dict[str, np.ndarray]
+Header = dict[str, Any]
+Content = TypeVar("Content")
+
+
+def _described(piece: Piece) -> Header:
+    ends = [float(end) if np.isfinite(end) else None for end in (piece.low, piece.high)]
+    return {"warps": piece.coordinate.warps, "steps": piece.steps.tolist(), "interval": ends, "height": piece.height}
+
+
+def _piece(entry: Header) -> Piece:
+    warps = tuple(
+        Warp(range(COSINE + 1).index(kind), float(shift), float(scale)) for kind, shift, scale in entry["warps"]
+    )
+    low, high = (
+        side * np.inf if end is None else float(end) for end, side in zip(entry["interval"], (-1, 1), strict=True)
+    )
+    return Piece(
+        Coordinate(warps), np.array(entry["steps"], dtype=float).reshape(-1, 3), low, high, float(entry["height"])
+    )
+
+
+def packed(function: TensorFunction, header: Header, arrays: Arrays) -> bytes:
+    """A function, with whatever else belongs to it."""
+    header = {
+        "format": "otttn",
+        "version": FORMAT_VERSION,
+        "tree": function.tensor.tree.children,
+        "bases": [[_described(piece) for piece in basis.pieces] for basis in function.bases],
+        **header,
+    }
+    arrays = {
+        "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
+        "offset": function.offset,
+        "scale": function.scale,
+        **{f"core{node}": core for node, core in enumerate(function.tensor.cores)},
+        **{f"mixing{index}": basis.mixing for index, basis in enumerate(function.bases) if basis.mixing is not None},
+        **arrays,
+    }
+    stream = io.BytesIO()
+    np.savez(stream, **arrays)  # type: ignore[arg-type]
+    return stream.getvalue()
+
+
+def _function(header: Header, arrays: Arrays) -> TensorFunction:
+    """The kernels trust shapes blindly, so nothing is taken on trust here."""
+    bases = [Basis(tuple(map(_piece, entry)), arrays.get(f"mixing{i}")) for i, entry in enumerate(header["bases"])]
+    tree = Tree(len(bases), tuple(tuple(map(int, edges)) for edges in header["tree"]))
+    tensor = Tensor(tree, [arrays[f"core{node}"] for node in range(len(tree))])
+    consistent = (
+        sorted(edge for edges in tree.children for edge in edges) == list(range(tree.dimension + tree.root))
+        and all(max(edges) < tree.dimension + node for node, edges in enumerate(tree.children))
+        and all(basis.matrix.ndim == 2 and len(basis.matrix) == sum(p.size for p in basis.pieces) for basis in bases)
+        and [core.shape for core in tensor.cores] == tree.shapes([basis.size for basis in bases], tensor.ranks)
+        and all(core.size for core in tensor.cores)
+        and arrays["offset"].shape == arrays["scale"].shape == (tensor.outputs,)
+    )
+    if not consistent:
+        raise ValueError("its tree, cores and bases do not fit together")
+    return TensorFunction(tensor, bases, arrays["offset"], arrays["scale"])
+
+
+def unpacked(data: bytes, source: str, build: Callable[[TensorFunction, Header, Arrays], Content]) -> Content:
+    """Whatever goes wrong, here or in `build`, is reported as damage to the source."""
+    try:
+        with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
+            header = json.loads(archive["header"].tobytes())
+            version = header["version"] if header["format"] == "otttn" else None
+            if version == FORMAT_VERSION:
+                arrays = {name: archive[name].astype(float) for name in archive.files if name != "header"}
+                return build(_function(header, arrays), header, arrays)
+            newer = version > FORMAT_VERSION
+    except (
+        AttributeError,
+        EOFError,
+        LookupError,
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise ValueError(f"{source} is damaged, or is not an otttn file ({type(error).__name__}: {error}).") from error
+    advice = "newer than this release's; upgrade otttn to read it" if newer else "which no release has written"
+    raise ValueError(f"{source} has format version {version}, {advice}.")
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    """The path holds either its old content or the whole of the new, whenever the process dies."""
+    target = Path(path).resolve()
+    temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    try:
+        with temporary.open("xb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(stream.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        temporary.unlink(missing_ok=True)

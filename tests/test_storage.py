@@ -1,0 +1,211 @@
+"""Results that keep: files, pickles and studies, in other processes too."""
+
+import copy
+import json
+import multiprocessing
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import openturns as ot
+import pytest
+import scipy.stats
+from numpy.testing import assert_allclose, assert_array_equal
+from test_marginals import listed
+
+import otttn
+from otttn import TreeTensorResult
+from otttn.api.recipes import from_recipe, recipe_of
+
+FIXTURES = Path(__file__).with_name("fixtures")
+LAW = ot.JointDistribution([ot.TruncatedDistribution(ot.Gumbel(1, 3), ot.Interval(1, 9)), ot.Uniform(), ot.Poisson(2)])
+MODEL = ot.SymbolicFunction(["a", "b", "c"], ["log(a) * abs(b)", "a + c"])
+
+
+def python(code, *arguments, **options):
+    return subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)], check=True, text=True, stdout=subprocess.PIPE, **options
+    ).stdout
+
+
+@pytest.fixture(scope="module")
+def result():
+    ot.RandomGenerator.SetSeed(0)
+    algorithm = otttn.TreeTensorAlgorithm.BuildFromModel(MODEL, LAW, 90)
+    algorithm.run()
+    return algorithm.getResult()
+
+
+def test_everything_comes_back(result, tmp_path):
+    result.save(tmp_path / "model.otttn")
+    assert os.listdir(tmp_path) == ["model.otttn"]
+    x = result.getInputSample()
+    for other in (
+        TreeTensorResult.Load(tmp_path / "model.otttn"),
+        pickle.loads(pickle.dumps(result)),
+        copy.deepcopy(result),
+    ):
+        assert_array_equal(other.predict(x), result.predict(x))
+        assert str(other) == str(result)
+        for getter in (
+            "getInputSample",
+            "getOutputSample",
+            "getErrorEstimate",
+            "getErrorHistory",
+            "getMean",
+            "getTree",
+        ):
+            assert getattr(other, getter)() == getattr(result, getter)()
+        assert_allclose(other.getDistribution().computePDF(x), LAW.computePDF(x), rtol=1e-13)
+
+
+RELOAD = """
+import pickle, sys, numpy as np, openturns as ot
+folder = sys.argv[1]
+x, found = np.load(folder + "/x.npy"), []
+for manager in (ot.XMLStorageManager(folder + "/a.xml"), ot.XMLH5StorageManager(folder + "/b.xml")):
+    study, function = ot.Study(), ot.Function()
+    study.setStorageManager(manager)
+    study.load()
+    study.fillObject("metamodel", function)
+    found.append(function)
+import otttn
+found += [pickle.load(open(folder + "/function.pickle", "rb")), pickle.load(open(folder + "/result.pickle", "rb")).getMetaModel()]
+found.append(otttn.TreeTensorResult.Load(folder + "/model.otttn").getMetaModel())
+np.save(folder + "/y.npy", [np.vstack([function(x), function.gradient(x[0])]) for function in found])
+"""
+
+
+def test_a_new_process_predicts_the_same_bits(result, tmp_path):
+    x, metamodel = np.array(LAW.getSample(50)), result.getMetaModel()
+    np.save(tmp_path / "x.npy", x)
+    result.save(tmp_path / "model.otttn")
+    (tmp_path / "result.pickle").write_bytes(pickle.dumps(result))
+    (tmp_path / "function.pickle").write_bytes(pickle.dumps(metamodel))
+    for manager in (ot.XMLStorageManager(str(tmp_path / "a.xml")), ot.XMLH5StorageManager(str(tmp_path / "b.xml"))):
+        study = ot.Study()
+        study.setStorageManager(manager)
+        study.add("metamodel", metamodel)
+        study.save()
+    python(RELOAD, tmp_path)
+    assert_array_equal(np.load(tmp_path / "y.npy"), [np.vstack([metamodel(x), metamodel.gradient(x[0])])] * 5)
+
+
+def test_a_version_1_file_still_opens():
+    old = TreeTensorResult.Load(FIXTURES / "version1.otttn")
+    assert_allclose(old.predict([[np.e, -0.5, 2]]), [[0.5, np.e + 2]], atol=1e-5)
+    assert old.getMean()[1] == pytest.approx(LAW.getMean()[0] + 2)
+    assert old.getInputSample().getSize() == 90
+    assert old.getDistribution().computePDF([2, 0, 1]) == pytest.approx(LAW.computePDF([2, 0, 1]))
+
+
+def rewritten(path, change):
+    with np.load(FIXTURES / "version1.otttn") as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays["header"].tobytes())
+    change(header, arrays)
+    with open(path, "wb") as stream:
+        np.savez(stream, **{**arrays, "header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+    return path
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda header, arrays: header.update(version=2), "version 2, newer"),
+        (lambda header, arrays: arrays.pop("core1"), "damaged"),
+        (lambda header, arrays: arrays.update(core0=np.ones((999, 1))), "damaged"),
+        (lambda header, arrays: header["tree"][0].append(77), "damaged"),
+        (lambda header, arrays: arrays.update(x=np.array([print], dtype=object)), "damaged"),
+        (lambda header, arrays: header["distribution"].update({"class": "Study"}), "damaged"),
+    ],
+)
+def test_bad_files_get_a_clear_error(tmp_path, change, message):
+    with pytest.raises(ValueError, match=message):
+        TreeTensorResult.Load(rewritten(tmp_path / "bad.otttn", change))
+
+
+def test_cut_or_corrupted_files_get_a_clear_error(tmp_path):
+    data = (FIXTURES / "version1.otttn").read_bytes()
+    for content in (b"", b"hello", data[: len(data) // 2], data[:300] + b"\0\1\2\3" + data[304:]):
+        (tmp_path / "bad").write_bytes(content)
+        with pytest.raises(ValueError, match="damaged"):
+            TreeTensorResult.Load(tmp_path / "bad")
+
+
+def test_a_failed_save_leaves_the_old_file(result, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "model").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        result.save(tmp_path / "model")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def dependent():
+    correlation = ot.CorrelationMatrix([[1, 0.5], [0.5, 1]])
+    copulas = [ot.NormalCopula(correlation), ot.StudentCopula(4, correlation), ot.GumbelCopula(2)]
+    copulas.append(ot.EmpiricalBernsteinCopula(ot.Sample(np.random.default_rng(0).random((20, 2))), 20))
+    yield from (ot.JointDistribution([ot.Gumbel(), ot.Uniform()], copula) for copula in copulas)
+    yield ot.JointDistribution([ot.Normal()] * 4, ot.BlockIndependentCopula(copulas[1:3]))
+    yield ot.BlockIndependentDistribution([ot.Dirichlet([1, 2, 3]), ot.Normal([0, 1], [1, 2], correlation)])
+    yield ot.Student(5, [0, 1], [1, 2], correlation)
+
+
+@pytest.mark.parametrize("law", dependent(), ids=lambda law: str(law)[:20])
+def test_dependent_laws_are_written_exactly(law):
+    x = law.getSample(10)
+    assert_allclose(from_recipe(json.loads(json.dumps(recipe_of(law)))).computePDF(x), law.computePDF(x), rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:The law of .* cannot be written")
+@pytest.mark.parametrize("law", listed())
+def test_every_marginal_can_be_written(law):
+    x = law.getSample(10)
+    assert_allclose(from_recipe(json.loads(json.dumps(recipe_of(law)))).computeCDF(x), law.computeCDF(x), atol=1e-5)
+
+
+def test_a_law_made_of_code_is_saved_as_a_table():
+    law = ot.Distribution(ot.SciPyDistribution(scipy.stats.gamma(3.0)))
+    with pytest.warns(otttn.AccuracyWarning, match="table"):
+        assert from_recipe(recipe_of(law)).getMean()[0] == pytest.approx(3, rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_processes_and_threads_predict_the_same(result):
+    x = np.array(LAW.getSample(1000)).repeat(300, axis=0)
+    expected = result.predict(x)
+    with multiprocessing.get_context("fork").Pool(2) as processes, ThreadPoolExecutor(4) as threads:
+        assert_array_equal(
+            [*processes.map(result.predict, [x] * 2), *threads.map(result.predict, [x] * 4)], [expected] * 6
+        )
+
+
+def test_nothing_is_compiled_on_import_and_nothing_needs_to_be_writable(tmp_path):
+    shutil.copytree(Path(otttn.__file__).parent, tmp_path / "otttn", ignore=shutil.ignore_patterns("__pycache__"))
+    # Permissions do not stop an administrator, but a file where a folder is wanted stops anyone.
+    for blocked in (tmp_path / "otttn/kernels/__pycache__", tmp_path / "home"):
+        blocked.touch()
+    environment = {**os.environ, "HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home")}
+    environment.pop("NUMBA_CACHE_DIR", None)
+    code = """
+import openturns as ot, otttn
+from otttn.kernels import machine
+print(otttn.__file__, len(machine.run_on_points.signatures), machine.run_on_points.stats.cache_path)
+algorithm = otttn.TreeTensorAlgorithm.BuildFromModel(ot.SymbolicFunction("x", "1 + x"), ot.Uniform(), 20)
+algorithm.run()
+print(round(algorithm.getResult().getMean()[0], 9))
+"""
+    assert python(code, cwd=tmp_path, env=environment).split() == [
+        str(tmp_path / "otttn/__init__.py"),
+        "0",
+        "None",
+        "1.0",
+    ]
