@@ -75,7 +75,8 @@ for manager in (ot.XMLStorageManager(folder + "/a.xml"), ot.XMLH5StorageManager(
     study.fillObject("metamodel", function)
     found.append(function)
 import otttn
-found += [pickle.load(open(folder + "/function.pickle", "rb")), pickle.load(open(folder + "/result.pickle", "rb")).getMetaModel()]
+found.append(pickle.load(open(folder + "/function.pickle", "rb")))
+found.append(pickle.load(open(folder + "/result.pickle", "rb")).getMetaModel())
 found.append(otttn.TreeTensorResult.Load(folder + "/model.otttn").getMetaModel())
 np.save(folder + "/y.npy", [np.vstack([function(x), function.gradient(x[0])]) for function in found])
 """

@@ -30,6 +30,7 @@ from otttn.api.result import Study
 from otttn.hopca.algorithm import DEFAULT_TOLERANCE, HopcaOptions
 from otttn.hopca.oracle import Oracle, points_of
 from otttn.learning.active import ActiveLearner, default_budget
+from otttn.learning.campaign import Campaign
 from otttn.learning.selection import Record
 
 MOST_CALLS = 10_000_000
@@ -177,7 +178,8 @@ class HOPCAAlgorithm(Algorithm):
 
             runner = ModelRunner(self._model, self._executor, self.getBlockSize(), on_finished)
             oracle = Oracle(runner, len(self._output_names), budget, self._finished)
-            learner = ActiveLearner(oracle, law, constraints, self._options, self._budget is not None, rng, report)
+            campaign = Campaign(oracle, law, constraints, rng, report)
+            learner = ActiveLearner(campaign, self._options, limited=self._budget is not None)
             try:
                 outcome = learner.run(self._refinement)
             except ModelError as error:

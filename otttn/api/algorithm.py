@@ -55,7 +55,7 @@ class Algorithm:
         return self._degree
 
     def setBases(self, bases: Any) -> None:
-        """One family of functions for all inputs, or a list with one each, where None leaves an input's to be chosen."""
+        """One family of functions for all inputs, or a list with one each; None leaves it to be chosen."""
         self._families(bases)
         self._bases = list(bases) if hasattr(bases, "__len__") else bases
 

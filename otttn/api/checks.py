@@ -98,7 +98,7 @@ def _rank_moments(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def dependent_pair(
     x: np.ndarray, weights: np.ndarray, reference: np.ndarray | None = None, false_alarms: float = _FALSE_ALARMS
 ) -> tuple[int, int, bool] | None:
-    """The pair of inputs whose dependence differs most from the reference sample's, or from none, if by more than chance.
+    """The pair whose dependence differs most from the reference sample's, or from none, if by more than chance.
 
     The flag tells whether some dependence is not monotone.
     """

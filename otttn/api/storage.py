@@ -91,7 +91,7 @@ def unpacked(data: bytes, source: str, build: Callable[[TensorFunction, Header, 
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
-            version = header["version"] if header["format"] == "otttn" else None
+            version = {"otttn": header["version"]}[header["format"]]
             if version == FORMAT_VERSION:
                 arrays = {name: archive[name].astype(float) for name in archive.files if name != "header"}
                 return build(_function(header, arrays), header, arrays)

@@ -11,7 +11,7 @@ from otttn.bases.families import extended
 from otttn.bases.law import InputLaw
 from otttn.learning.alternating import LearningOptions, imposed_ranks, learn_by_sweeps, padded
 from otttn.learning.combining import side_by_side
-from otttn.learning.judging import Judge
+from otttn.learning.judging import Candidate, Judge
 from otttn.learning.observations import Runs
 from otttn.learning.search import search
 from otttn.learning.selection import Outcome, Record, Report
@@ -22,9 +22,11 @@ from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import rounded
 
-# The search is cubic in the runs; past the first figure it sees only the second, and sweeps take over.
-_MOST_SEARCHED = 4000
-_SUBSAMPLE = 2000
+# The kernel starts are cubic in the runs, so past the first figure they see only the second. Joint
+# refinement is linear in the runs and goes on up to the third; past that, sweeps take over.
+_MOST_SEARCHED = 3000
+_SUBSAMPLE = 1500
+_MOST_REFINED = 20_000
 _MOST_SEPARATE_OUTPUTS = 8
 
 
@@ -95,18 +97,35 @@ class Learner:
     def _one_output(
         self, key: int, runs: Runs, validation: Runs | None, effort: float, fresh: bool
     ) -> tuple[TensorFunction, float]:
-        searched = runs if len(runs) <= _MOST_SEARCHED else runs.rows(np.arange(_SUBSAMPLE))
         ranks = self._constraints.ranks
         constraints = replace(self._constraints, maximum_rank=max(ranks)) if ranks else self._constraints
         judge = self.judge.with_validation(validation)
-        bench = Workbench(searched, self._law, self._menus, constraints, judge, self._rng, self._report)
-        best, self.heads[key] = search(bench, effort, self.heads.get(key, ()), fresh)
+
+        def searched(count: int, effort: float, fresh: bool) -> tuple[Workbench, Candidate]:
+            bench = Workbench(
+                runs.rows(np.arange(min(count, len(runs)))),
+                self._law,
+                self._menus,
+                constraints,
+                judge,
+                self._rng,
+                self._report,
+            )
+            best, self.heads[key] = search(bench, effort, self.heads.get(key, ()), fresh)
+            return bench, best
+
+        bench, best = searched(len(runs) if len(runs) <= _MOST_SEARCHED else _SUBSAMPLE, effort, fresh)
         self.is_led_by_heads &= any(head.candidate.error <= 1.3 * best.error for head in self.heads[key])
-        if searched is runs:
+        if len(runs) <= _MOST_SEARCHED:
             return best.function, judge.reported(best)
         unseen = validation or runs.rows(np.arange(_SUBSAMPLE, len(runs)))
         error = float(unseen.errors(best.function)[0])
         if error <= bench.goal or not self.heads[key]:
+            return best.function, error
+        bench, better = searched(_MOST_REFINED, effort, False)
+        if better.error < 1.05 * error:
+            best, error = better, judge.reported(better)
+        if len(runs) <= _MOST_REFINED or error <= bench.goal:
             return best.function, error
         head = self.heads[key][0]
         start = head.candidate.function

@@ -34,6 +34,10 @@ class Units:
         offset = np.where(np.abs(mean) > 1e3 * deviation, mean, 0.0)
         return Units(offset * magnitude, np.where(deviation > 0, deviation, 1.0) * magnitude)
 
+    def is_like(self, other: Units) -> bool:
+        alike = np.abs(np.log(self.scale) - np.log(other.scale)) < 1
+        return bool(np.all(alike & ((self.offset == 0) == (other.offset == 0))))
+
     def reduced(self, runs: Runs) -> Runs:
         rounding = 1e-16 * np.abs(self.offset / self.scale) * np.any(runs.y != self.offset, axis=0)
         return replace(runs, y=(runs.y - self.offset) / self.scale, rounding=float(rounding.max()))

@@ -12,10 +12,11 @@ from otttn.learning.refinement import Fit
 from otttn.linear.factorisations import cholesky, solve_factored, svd
 from otttn.network.canonical import Canonical
 from otttn.network.gauge import orthogonalised, singular_gauge
-from otttn.network.tensor import Tensor, unfold
+from otttn.network.tensor import Tensor, fold, unfold
 
 _LARGEST_FEATURE = 1e3
 _SHORTLIST = 300
+_MOST_SMOOTHED = 2000
 
 
 def input_spectra(tensor: Tensor) -> list[np.ndarray]:
@@ -52,14 +53,15 @@ def smoothed_residual(fit: Fit, features: Sequence[np.ndarray], rng: np.random.G
 
     The tangent is there so that the process need not explain what the cores can already follow.
     """
-    tangent, count = fit.tangent(fit.data), fit.data.count
+    tangent, count = fit.tangent(fit.data), min(fit.data.count, _MOST_SMOOTHED)
     norms = np.linalg.norm(tangent, axis=1) + 1e-100
+    tangent, features = tangent[:, :count], [table[:count] for table in features]
     weak = norms < _LARGEST_FEATURE
     standard = fit.coefficients[fit.live] / np.sqrt(fit.variances)
-    targets = fit.residuals / np.sqrt(fit.noise) + standard[weak] @ tangent[weak]
+    targets = fit.residuals[:count] / np.sqrt(fit.noise) + standard[weak] @ tangent[weak]
     covariance = blas.dsyrk(1.0, (tangent * np.minimum(1, _LARGEST_FEATURE / norms)[:, None]).T, lower=1)
     covariance[np.diag_indices(count)] += 0.3
-    roots = fit.data.seed[:, 0]
+    roots = fit.data.seed[:count, 0]
 
     def solved(matrix: np.ndarray) -> tuple[float, np.ndarray]:
         factor = cholesky(matrix)
@@ -76,6 +78,14 @@ def smoothed_residual(fit: Fit, features: Sequence[np.ndarray], rng: np.random.G
             weights = amplitude * dual * roots * np.sqrt(fit.noise)
             options.append((cost, Canonical(weights, [factor @ table.T for factor, table in zip(factors, tables)])))
     return min(options, key=lambda option: option[0])[1]
+
+
+def _scored(fit: Fit, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What each row of values at the runs would take off the residual if the cores followed, and at what amplitude."""
+    moments, squares = trials @ fit.residuals, np.sum(trials**2, axis=1) + 1e-300
+    explained = fit.ridge.prediction_variances(fit.tangent(fit.data) @ trials.T)
+    amplitudes = moments / np.maximum(squares - explained, 0.02 * squares)
+    return moments * amplitudes, amplitudes
 
 
 def modulated_terms(fit: Fit, tensor: Tensor, features: Sequence[np.ndarray]) -> list[Tensor]:
@@ -95,9 +105,7 @@ def modulated_terms(fit: Fit, tensor: Tensor, features: Sequence[np.ndarray]) ->
     factors = np.array([features[index][:, k] for index, k in modes])
     moments, squares = (terms * fit.residuals) @ factors.T, terms**2 @ factors.T**2 + 1e-300
     rows, columns = np.unravel_index(np.argsort(-(moments**2 / squares), axis=None)[:_SHORTLIST], moments.shape)
-    explained = fit.ridge.prediction_variances(fit.tangent(fit.data) @ (terms[rows] * factors[columns]).T)
-    fresh = np.maximum(squares[rows, columns] - explained, 0.02 * squares[rows, columns])
-    scores = moments[rows, columns] ** 2 / fresh
+    scores, amplitudes = _scored(fit, terms[rows] * factors[columns])
     chosen: dict[int, Tensor] = {}
     for place in np.argsort(-scores):
         (node, k), (index, degree) = names[rows[place]], modes[columns[place]]
@@ -109,5 +117,61 @@ def modulated_terms(fit: Fit, tensor: Tensor, features: Sequence[np.ndarray]) ->
             low = min(table.shape[1], 8)
             times = np.linalg.lstsq(table[:, :low], table * table[:, [degree]], rcond=1e-6)[0]
             term = Tensor(tree, cores).map_inputs({index: np.pad(times, ((0, table.shape[1] - low), (0, 0)))})
-            chosen[index] = term.scaled(moments[rows[place], columns[place]] / fresh[place])
+            chosen[index] = term.scaled(amplitudes[place])
     return list(chosen.values())
+
+
+def widening_terms(fit: Fit, tensor: Tensor) -> list[Tensor]:
+    """The few best terms that each raise the rank of one edge, from the residual seen by the two cores it joins.
+
+    They reveal interactions between whole groups of inputs, which no few single inputs show.
+    """
+    tensor, spectra = singular_gauge(orthogonalised(tensor))
+    tree, network = tensor.tree, fit.data.linearisation(tensor)
+    network.move_to(tensor.flat())
+
+    def side(node: int, without: int) -> tuple[np.ndarray, np.ndarray]:
+        """A core's design without one of its edges, and how likely each of its columns is to matter."""
+        design, prior = np.ones((fit.data.count, 1)), np.ones(1)
+        for edge in tree.edges(node):
+            if edge != without:
+                message = network.downward(edge) if edge == tree.dimension + node else network.upward(edge)
+                values = (
+                    spectra[edge - tree.dimension] if edge >= tree.dimension else 0.02 ** np.arange(message.shape[1])
+                )
+                message = message / (values + 1e-300) if edge == tree.dimension + node else message
+                design = (design[:, :, None] * message[:, None]).reshape(len(design), -1)
+                prior = np.kron(prior, (values / (values[0] + 1e-300)) ** 0.12)
+        return design, prior
+
+    options = []
+    for child in range(tree.root):
+        parent, axis = tree.above[tree.dimension + child]
+        ends = [(child, tensor.cores[child].ndim - 1), (parent, axis)]
+        if parent == tree.root and len(tree.children[parent]) == 2 and min(tree.children[parent]) >= tree.dimension:
+            # The root is then only a matrix on one edge, between its two children.
+            if axis == 1:
+                continue
+            other = tree.children[parent][1] - tree.dimension
+            ends[1] = (other, tensor.cores[other].ndim - 1)
+        sides = [side(node, tree.edges(node)[place]) for node, place in ends]
+        moments = (sides[0][0] * sides[0][1]).T @ (sides[1][0] * sides[1][1] * fit.residuals[:, None])
+        u, _, vt = svd(moments)
+        vectors = [u[:, 0] * sides[0][1], vt[0] * sides[1][1]]
+        options.append((ends, vectors, (sides[0][0] @ vectors[0]) * (sides[1][0] @ vectors[1])))
+    if not options:
+        return []
+    gains, amplitudes = _scored(fit, np.array([values for _, _, values in options]))
+    terms = []
+    for place in np.argsort(-gains)[:4]:
+        (ends, vectors, _), cores = options[place], list(tensor.cores)
+        for (node, axis), vector in zip(ends, vectors):
+            cores[node] = fold(vector[:, None], cores[node].shape, axis)
+        upper = ends[1][0]
+        if upper != tree.above[tree.dimension + ends[0][0]][0]:
+            cores[-1] = np.ones((1, 1, 1))
+        elif upper != tree.root:
+            cores[upper] = cores[upper] / (spectra[upper] + 1e-300)
+        if gains[place] >= 0.3 * gains.max():
+            terms.append(Tensor(tree, cores).scaled(amplitudes[place]))
+    return terms

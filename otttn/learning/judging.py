@@ -23,8 +23,8 @@ _DEEPEST_LEVEL = 3e-5
 class Candidate:
     """A function with its values at the probes, its weighted leave-one-out residuals and its estimated error.
 
-    `promise` is its typical error, tails and overfitting aside. A reference chose no coefficient on
-    the runs, which makes its estimate reliable.
+    `own` is that error before other candidates are heard, and `promise` its typical error, tails and
+    overfitting aside. A reference chose no coefficient on the runs, which makes its estimate reliable.
     """
 
     origin: str
@@ -36,7 +36,11 @@ class Candidate:
     noise: float
     promise: float
     is_reference: bool
-    info: tuple = ()
+
+    @property
+    def merit(self) -> float:
+        """Lower is better. A fit that is good but for a run or two in the tails is still worth improving."""
+        return min(self.error, float(np.sqrt(self.error * 3 * self.promise)), 30 * self.promise) + 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +65,7 @@ class Evidence:
 
 
 def tail_heavy_points(law: InputLaw, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Points with importance weights that visit the tails and corners, where errors hide, far more often than chance."""
+    """Points with importance weights that often visit the tails and corners, where errors hide."""
     if not law.independent:
         return law.draw(count), np.ones(count)
     share, span = min(0.5, 1.2 / law.dimension), np.log(0.5 / _DEEPEST_LEVEL)
@@ -91,7 +95,7 @@ def _raised(error: float, square: float, most: float) -> float:
 
 
 class Judge:
-    """Holds the probes: points that stand for the distribution, where candidates are compared without running the model.
+    """Holds the probes: points that stand for the law, where candidates are compared without running the model.
 
     The runs are `designed` if they were chosen to reach into the tails, and otherwise taken as random.
     """
@@ -155,10 +159,10 @@ class Judge:
         if references and evidence.chosen:
             # Far from a kernel fit, a candidate cannot be close to the truth. One that claims to be very much
             # better than the kernel is believed, since the distance then only measures the kernel's own error.
-            reference = min(references, key=lambda other: other.error)
-            distance = self.mean(np.minimum((values - reference.values) ** 2, 100 * reference.error**2))
-            most = own * (1 + 5 * min(1.0, 2.5 * own / reference.error) ** 2)
-            error = _raised(own, distance - 1.3 * reference.error**2, most)
+            kernel = min(references, key=lambda other: other.error)
+            distance = self.mean(np.minimum((values - kernel.values) ** 2, 100 * kernel.error**2))
+            most = own * (1 + 5 * min(1.0, 2.5 * own / kernel.error) ** 2)
+            error = _raised(own, distance - 1.3 * kernel.error**2, most)
         if evidence.parent is not None:
             # Nor can it be much better than a parent that it hardly differs from.
             moved = 1.5 * self.mean((values - evidence.parent.values) ** 2)
@@ -169,22 +173,5 @@ class Judge:
         if self.validation is not None:
             error = rms(self.validation.errors(function))
         promise = float(np.sqrt(evidence.noise + np.median(evidence.variances)))
-        gen = evidence.parent.info[-1] + 1 if evidence.parent else 0
-        info = (
-            origin,
-            rms(evidence.left_out),
-            evidence.noise**0.5,
-            self.mean(evidence.variances) ** 0.5,
-            evidence.chosen,
-            evidence.tuned,
-            evidence.checked,
-            0,
-            0,
-            0,
-            0,
-            evidence.scale,
-            gen,
-        )
-        return Candidate(
-            origin, function, values, evidence.left_out, error, own, evidence.noise, promise, evidence.chosen == 0, info
-        )
+        reference = evidence.chosen == 0
+        return Candidate(origin, function, values, evidence.left_out, error, own, evidence.noise, promise, reference)

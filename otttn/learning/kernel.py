@@ -33,7 +33,7 @@ class Kernel(ABC):
     """
 
     start: np.ndarray
-    bounds: list[tuple[float, float]]
+    bounds: Sequence[tuple[float, float]]
     spreads: np.ndarray
 
     @abstractmethod
@@ -59,7 +59,7 @@ def product_kernel(left: Sequence[np.ndarray], right: Sequence[np.ndarray]) -> n
 
 
 class SpectralKernel(Kernel):
-    """The product over inputs of 1 + sum of s[k] phi_k phi_k', with log s[k] = a_i - b_i (k - 1) - c log k! - e log k."""
+    """Over inputs, the product of 1 + sum s[k] phi_k phi_k', with log s[k] = a_i - b_i (k - 1) - c log k! - e log k."""
 
     def __init__(self, bases: Sequence[Basis]) -> None:
         self._bases, dimension = bases, len(bases)

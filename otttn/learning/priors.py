@@ -59,7 +59,7 @@ class Prior:
         places = tensor.with_flat(np.arange(len(values))).cores
         size = np.linalg.norm(tensor.cores[-1]) + 1e-30
         self.frozen = np.zeros(len(values), dtype=bool)
-        self.envelope = np.ones(len(values))
+        self.envelope: np.ndarray = np.ones(len(values))
         self._units = np.ones(len(values))
         self._units[np.append(places[-1], -1)] = size**2
         chains, owners = [], []

@@ -81,7 +81,7 @@ class _Refinement:
         everything = np.ones(len(self.coefficients), dtype=bool)
         resolution = self.noise / (np.sum(self.model.jacobian(self.coefficients, everything) ** 2, axis=1) + 1e-100)
         self.variances = self.prior.first_variances(self.coefficients, resolution)
-        self.freedoms = np.zeros(len(resolution))
+        self.freedoms, self.spreads, self.plausible = np.zeros((3, len(resolution)))
         self._set_live(self.coefficients**2 > resolution)
 
     def _set_live(self, significant: np.ndarray) -> None:
@@ -102,18 +102,14 @@ class _Refinement:
         means, spreads = (self.coefficients[live] + step) / (1 - left), variances * left / (1 - left)
         self._descend(jacobian, strengths, variances, ridge)
         wanted, freedoms = self.prior.shrinkage(live, means, spreads)
-        # Coefficients that can stand in for one another each look useless; this floor keeps them from all going at once.
+        # Coefficients that can stand in for one another each look useless; this keeps them from all going at once.
         floor = 0.3 * self.coefficients[live] ** 2
         self.variances[live] = np.maximum(variances * np.clip((wanted / variances) ** 0.8, 0.003, 1e8), floor)
-        self.freedoms[:] = 0.0
-        self.freedoms[live] = freedoms
+        self.freedoms[~live] = 0.0
+        self.freedoms[live], self.spreads[live], self.plausible[live] = freedoms, spreads, means**2 + spreads
         freedom = max(np.sum(1 - left), np.sum(1 - left + freedoms - wanted / (wanted + spreads)))
         spare = max(self.data.count - freedom, 0.5 * (self.data.count - np.sum(1 - left)), 0.5)
         self.noise = max(self.residuals @ self.residuals / spare, self.noise / _FASTEST_FALL, self.floor)
-        self.spreads = np.zeros(len(live))
-        self.spreads[live] = spreads
-        self.plausible = np.zeros(len(live))
-        self.plausible[live] = means**2 + spreads
         significant = np.zeros(len(live), dtype=bool)
         significant[live] = (wanted > 0.3 * spreads) | (left < 0.5)
         self._set_live(significant)
@@ -167,7 +163,7 @@ class _Refinement:
         deviation = np.sqrt(self.noise)
         ridge = Ridge(jacobian * (np.sqrt(variances) / deviation)[:, None])
         freedoms = ridge.sample_freedoms()
-        # Leave-one-out is exact only at the optimum: the part of the residual that one more step removes is not magnified.
+        # Leave-one-out holds at the optimum, so what one more step would remove is not magnified.
         roots = np.sqrt(variances)
         pull = self.coefficients[self.live] / roots
         pending = (ridge.step(self.residuals / deviation, pull) * roots) @ jacobian

@@ -33,6 +33,10 @@ class Outcome:
 Report = Callable[[Record], None]
 
 
+def ignore(record: Record) -> None:
+    """The report of work that nobody watches."""
+
+
 def rms(values: np.ndarray) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 

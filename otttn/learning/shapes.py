@@ -17,6 +17,7 @@ from otttn.bases.measure import Measure
 from otttn.learning.refinement import Fit, Model
 
 _MOST_KNOTS = 4
+_DECIDING_FUNCTIONS = 3
 _KNOT_COST = 7.0
 _CHANGE_COST = 1.5
 
@@ -63,15 +64,13 @@ class _Complement:
     """What is left of vectors once some standardised features have explained them as well as their prior allows."""
 
     def __init__(self, features: np.ndarray) -> None:
+        features = features if len(features) else np.zeros((1, features.shape[1]))
         self._count = len(features)
-        stacked = np.vstack([np.eye(self._count), features.T])
-        self._packed, self._reflectors, _, _ = lapack.dgeqrf(stacked, lwork=64 * self._count + 64)
+        _, *self._reflectors, _ = lapack.dtpqrt(0, min(self._count, 32), np.eye(self._count, order="F"), features.T)
 
     def __call__(self, columns: np.ndarray) -> np.ndarray:
-        stacked = np.zeros((len(self._packed), columns.shape[1]), order="F")
-        stacked[self._count :] = columns
-        work = 64 * columns.shape[1] + 4200
-        return lapack.dormqr("L", "T", self._packed, self._reflectors, stacked, work, overwrite_c=1)[0][self._count :]
+        prior_side = np.zeros((self._count, columns.shape[1]), order="F")
+        return lapack.dtpmqrt(0, *self._reflectors, prior_side, columns, trans="T")[1]
 
 
 class _LeafProblem:
@@ -80,12 +79,15 @@ class _LeafProblem:
     def __init__(self, fit: Fit, index: int, tangent: np.ndarray, model: Model) -> None:
         tensor, tree = fit.tensor, fit.tensor.tree
         node = tree.above[index][0]
-        owners = np.append(np.repeat(np.arange(len(tree)), [core.size for core in tensor.cores]), -1)[fit.live]
+        down = model.network.downward(tree.dimension + node) / np.sqrt(fit.noise)
+        # The leaf's few strongest functions decide; its others stay as they are, like the rest of the network.
+        columns = np.argsort(-np.linalg.norm(down, axis=0))[:_DECIDING_FUNCTIONS]
+        core, self.down = tensor.cores[node][:, columns], down[:, columns]
+        own = tensor.with_flat(np.arange(len(fit.live))).cores[node][:, columns]
+        others = ~np.isin(np.flatnonzero(fit.live), own) & (np.einsum("ij,ij->i", tangent, tangent) > 0.3)
         standard = fit.coefficients[fit.live] / np.sqrt(fit.variances)
-        others = (owners != node) & (np.einsum("ij,ij->i", tangent, tangent) > 0.05)
-        self.x = np.repeat(fit.data.runs.x[:, index], tensor.outputs)
-        self.down = model.network.downward(tree.dimension + node) / np.sqrt(fit.noise)
-        self.leaf = fit.data.bases[index].values(self.x) @ tensor.cores[node]
+        self.x = fit.data.runs.x[:, index]
+        self.leaf = fit.data.bases[index].values(self.x) @ core
         targets = fit.residuals / np.sqrt(fit.noise) + standard[others] @ tangent[others]
         self._complement = _Complement(tangent[others])
         # The parent could absorb the leaf's present functions whole, so the new ones are tied to them on average.
@@ -93,9 +95,9 @@ class _LeafProblem:
         self._strengths = np.diag(np.sqrt(np.mean(self.down**2, axis=0)))
         explained = self._complement((targets + np.sum(self.leaf * self.down, axis=1))[:, None])
         self._targets = np.vstack([explained, (self._ties @ self.leaf @ self._strengths).reshape(-1, 1)])
-        visible = np.abs(tensor.cores[node]) * np.linalg.norm(self.down, axis=0) > 1
+        visible = np.abs(core) * np.linalg.norm(self.down, axis=0) > 1
         self.used = int(np.flatnonzero(visible.any(axis=1)).max(initial=0)) + 1
-        self._scales = np.linalg.norm(tensor.cores[node][1:], axis=0) + 1e-30
+        self._scales = np.linalg.norm(core[1:], axis=0) + 1e-30
 
     def _design(self, values: np.ndarray) -> np.ndarray:
         rows = self._complement((values[:, :, None] * self.down[:, None]).reshape(len(values), -1))

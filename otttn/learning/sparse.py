@@ -61,7 +61,7 @@ def _seeds(dimension: int) -> Iterator[Term]:
 
 
 class _Stepwise:
-    """Forward selection with backward deletion. A term must repay its description length, which is shorter near others."""
+    """Forward selection with backward deletion. A term must repay its description, shorter near others."""
 
     def __init__(self, features: Sequence[np.ndarray], y: np.ndarray, roots: np.ndarray) -> None:
         self.features, self.y, self.roots = features, y * roots, roots
@@ -70,7 +70,7 @@ class _Stepwise:
         capacity = max(_LARGEST_DICTIONARY // len(y), 2 * len(features) + 1)
         self.columns, self.costs = np.empty((capacity, len(y))), np.empty(capacity)
         self.norms, self.remaining = np.empty(capacity), np.empty(capacity)
-        self.span = np.empty((0, len(y)))
+        self.span: np.ndarray = np.empty((0, len(y)))
         self.chosen: list[int] = []
         self.offer([(), *islice(_seeds(len(features)), max(capacity // 2, len(features)))])
 

@@ -100,11 +100,11 @@ def kernel_starts(bench: Workbench) -> Iterator[Refined]:
     kernel, shapes = stationary_kernel(bench)
     fits.append(("stationary kernel", fit_kernel(kernel, bench.runs, bench.judge.probes.x), shapes))
     start = None
-    for shapes in dict.fromkeys(
+    for option in dict.fromkeys(
         tuple(bench.shapes(c)) for c in (families.bounded_coordinate, families.natural_coordinate)
     ):
-        fit = fit_kernel(SpectralKernel(bench.bases(shapes)), bench.runs, bench.judge.probes.x, start)
-        fits.append(("spectral kernel", fit, list(shapes)))
+        fit = fit_kernel(SpectralKernel(bench.bases(option)), bench.runs, bench.judge.probes.x, start)
+        fits.append(("spectral kernel", fit, list(option)))
         start = fit.parameters
     fits.sort(key=lambda each: bench.judge.own_error(kernel_evidence(each[1])))
     errors = [bench.judge.own_error(kernel_evidence(fit)) for _, fit, _ in fits]
@@ -174,6 +174,6 @@ def ridge_start(bench: Workbench) -> Iterator[Refined]:
 def enter_distilled(
     bench: Workbench, origin: str, tensor: Tensor, shapes: Sequence[Shape], exact: np.ndarray, evidence: Evidence
 ) -> Candidate:
-    """A network that stands for another model, whose values at the probes are `exact`; the gap is added to its error."""
+    """A network that stands for another model, whose values at the probes are `exact`; the gap adds to its error."""
     gaps = TensorFunction.of(tensor, bench.bases(shapes))(bench.judge.probes.x)[:, 0] - exact
     return bench.enter(origin, tensor, shapes, 0.0, replace(evidence, variances=evidence.variances + 2 * gaps**2))

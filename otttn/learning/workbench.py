@@ -68,6 +68,10 @@ class Workbench:
         return min(self.candidates, key=lambda candidate: candidate.error)
 
     @property
+    def merit(self) -> float:
+        return min(candidate.merit for candidate in self.candidates)
+
+    @property
     def goal(self) -> float:
         return max(_ENOUGH, self.judge.score_for(self.constraints.tolerance or 0.0), 3 * self.runs.rounding)
 
@@ -142,7 +146,7 @@ class Workbench:
         return with_lighter_tree(tensor, 0.03 * level, self.rng, width, 600) if self.constraints.adapt_tree else tensor
 
     def compact(self, tensor: Tensor, level: float, share: float) -> Tensor:
-        """A start for refinement from a model of error `level`: what lies under a share of that is more error than signal."""
+        """A start from a model of error `level`: what lies under a share of that is more error than signal."""
         tensor = self.affordable(self.lighter(self.affordable(tensor, 0.2 * share * level), level), share * level)
         return trimmed(tensor, share * level, self.constraints.adapted)
 

@@ -58,6 +58,7 @@ def check_core_size(shape: Sequence[int], limit: int = LARGEST_CORE) -> None:
     size = math.prod(map(int, shape))
     if size > limit:
         raise ValueError(
-            f"A core with {len(shape)} axes, the longest of {max(shape)}, would hold about 10^{math.log10(size):.0f} coefficients; the "
-            f"limit is {limit:,}. Use a tree with fewer children per node, or lower ranks or degrees."
+            f"A core with {len(shape)} axes, the longest of {max(shape)}, would hold about "
+            f"10^{math.log10(size):.0f} coefficients; the limit is {limit:,}. "
+            "Use a tree with fewer children per node, or lower ranks or degrees."
         )

@@ -1,0 +1,125 @@
+"""The experiments of Nouy's 2019 lectures on supervised learning, beside the published values.
+
+Errors are over the output's RMS, as there. Name some of the tables to run only those.
+"""
+
+import sys
+import warnings
+
+import numpy as np
+import openturns as ot
+import problems
+
+import otttn
+
+TRIALS = 10
+
+
+def finished(algorithm, **settings):
+    for name, value in settings.items():
+        getattr(algorithm, f"set{name}")(value)
+    algorithm.run()
+    return algorithm.getResult()
+
+
+def trials(problem, size, groups=(), count=TRIALS, **settings):
+    """With the inputs shuffled anew each time: errors, storages, and whether the tree separates all the groups."""
+    rows = []
+    for seed in range(count):
+        shuffled, places = problem.shuffled(seed)
+        result = finished(otttn.TreeTensorAlgorithm(*shuffled.sample(size, seed), shuffled.distribution), **settings)
+        cuts = [set(subset) for subset in result.getTree().getSubsets()]
+        cuts += [set(range(problem.dimension)) - cut for cut in cuts]
+        ideal = all(set(places[list(group)]) in cuts for group in groups)
+        rows.append((shuffled.error(result.predict, centred=False), result.getComplexity(), ideal))
+    return np.array(rows).T
+
+
+def span(values, form=".1e"):
+    return f"[{values.min():{form}}, {values.max():{form}}]"
+
+
+PAIRS = [(i, i + 1) for i in range(0, 10, 2)]
+
+
+def bivariate():
+    for size, published in [(500, "5 to 7 exact"), (1000, "9 to 10 exact, storage 357 to 673")]:
+        errors, storages, ideal = trials(problems.bivariate_sum(), size, PAIRS, Degree=5)
+        print(
+            f"{size} points: {np.sum(errors < 1e-10)} exact, {ideal.sum():.0f} ideal trees, storage {span(storages, '.0f')} ({published})"
+        )
+
+
+def noisy():
+    published = {
+        1000: ["9 trees, [9.4e-3, 3.8e-2]", "8 trees, [7.7e-4, 1.2e-1]", "10 trees, [7.5e-5, 3.1e-2]"],
+        5000: ["10 trees, [5.5e-3, 7.3e-3]", "10 trees, [2.8e-4, 3.5e-4]", "10 trees, [2.9e-5, 3.6e-5]"],
+        10_000: ["10 trees, [1.8e-3, 5.7e-3]", "10 trees, [1.8e-4, 2.3e-4]", "10 trees, [1.9e-5, 2.4e-5]"],
+    }
+    for size, rows in published.items():
+        for noise, row in zip((0.1, 0.01, 0.001), rows):
+            errors, storages, ideal = trials(problems.bivariate_sum(noise), size, PAIRS, Degree=5)
+            print(
+                f"{size} points, noise {noise}: {ideal.sum():.0f} trees, {span(errors)}, storage {span(storages, '.0f')} ({row})"
+            )
+
+
+def composition():
+    errors, storages, ideal = trials(problems.composition(), 1000, [*PAIRS[:4], (0, 1, 2, 3)])
+    print(
+        f"{ideal.sum():.0f} ideal trees, {span(errors)}, storage {span(storages, '.0f')} (9 trees, [1.8e-5, 1.8e-4], [360, 1062])"
+    )
+
+
+def anisotropic():
+    print(f"100 points: median error {np.median(trials(problems.anisotropic(), 100)[0]):.1e} (7.2e-7)")
+
+
+def active(problem, **settings):
+    """Medians over five seeds of the runs, the error and the storage."""
+    rows = []
+    for seed in range(5):
+        ot.RandomGenerator.SetSeed(seed)
+        model = problem.model()
+        result = finished(otttn.HOPCAAlgorithm(model, problem.distribution), **settings)
+        rows.append((model.getEvaluationCallsNumber(), problem.error(result.predict, False), result.getComplexity()))
+    return "{:.0f} runs, error {:.1e}, storage {:.0f}".format(*np.median(rows, axis=0))
+
+
+def henon_heiles():
+    for factor, counts in [(1, (165, 390, 840, 2190, 4440)), (10, (1515, 3765, 8265, 21765, 44265))]:
+        for dimension, count in zip((5, 10, 20, 50, 100), counts):
+            settings = {"Tree": otttn.DimensionTree.TensorTrain(dimension), "Degree": 4, "Ranks": 3}
+            row = active(problems.henon_heiles(dimension), Refinement=False, SamplingFactor=factor, **settings)
+            print(f"{dimension} inputs, factor {factor}: {row} ({count} runs)")
+    for tree in (None, otttn.DimensionTree.Linear(20)):
+        row = active(problems.henon_heiles(20), Refinement=False, Degree=4, Tolerance=1e-8, Tree=tree)
+        print(
+            f"20 inputs, tolerance 1e-8, {'linear' if tree else 'chosen'} tree: {row} (3101 runs, [1.6e-14, 2.9e-14], 1047)"
+        )
+
+
+def borehole_pass():
+    runs = ["39", "88-100", "159-186", "328", "444-472", "596-664", "1042-1267", "1567", "1719-1854", "2482-2828"]
+    errors = [(0.18, 0.27), (3e-3, 4e-2), (8e-4, 1.9e-3), (2.5e-5, 5.6e-5), (6e-6, 1.6e-5)]
+    errors += [(3.1e-6, 5.7e-6), (1e-7, 6.3e-7), (1.1e-8, 7.1e-8), (2e-9, 4.9e-8), (3e-10, 1.9e-9)]
+    for power, (count, error) in enumerate(zip(runs, errors), 1):
+        row = active(problems.borehole(), Refinement=False, Tolerance=10.0**-power)
+        print(f"tolerance 1e-{power}: {row} ({count} runs, {span(np.array(error))})")
+
+
+def borehole_budget():
+    for budget, error in [(53, 8e-4), (109, 2.5e-5), (198, 3.1e-6), (522, 1.1e-8)]:
+        print(
+            f"budget {budget}: {active(problems.borehole(), MaximumCallsNumber=budget)} ({error:.1e} in three times the runs)"
+        )
+
+
+TABLES = [anisotropic, bivariate, composition, noisy, henon_heiles, borehole_pass, borehole_budget]
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", otttn.AccuracyWarning)
+    for table in TABLES:
+        if table.__name__ in sys.argv or len(sys.argv) == 1:
+            print(f"\n{table.__name__} (published values in brackets)")
+            table()
