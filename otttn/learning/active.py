@@ -33,7 +33,7 @@ class ActiveLearner:
         self._goal = campaign.constraints.tolerance or (_EXACT if limited else DEFAULT_TOLERANCE)
 
     def run(self, refine: bool) -> Outcome:
-        """A pass of HOPCA comes first only if it is asked for, or one of its settings is: joint fits need fewer runs."""
+        """Joint fits need fewer runs, so a pass of HOPCA comes first only if it or one of its settings is asked for."""
         campaign, constraints = self._campaign, self._campaign.constraints
         if refine and constraints.ranks is None and self._options == HopcaOptions():
             return self._sequential(may_pass=constraints.tolerance is not None and campaign.law.independent)
@@ -90,7 +90,7 @@ class ActiveLearner:
             last = oracle.remaining <= reserve
             outcome = campaign.fitted(self._goal, 0.5 if last else 0.3)
             if last or self._meets(outcome) or self._has_stalled():
-                checked = campaign.checked(outcome)
+                checked = campaign.checked(outcome, oracle.remaining if last else 0)
                 if last or oracle.remaining == 0 or self._meets(checked) or self._has_stalled():
                     return self._final(outcome, checked)
                 outcome = checked

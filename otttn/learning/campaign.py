@@ -80,9 +80,9 @@ class Campaign:
         weights = design_weights(x[unseen], self._sample) ** 2
         return self._recorded("hopca", function, np.sqrt(np.average(squares, 0, weights)))
 
-    def checked(self, outcome: Outcome) -> Outcome:
+    def checked(self, outcome: Outcome, size: int = 0) -> Outcome:
         """With an estimate that takes fresh random runs into account, if the budget leaves any."""
-        x, weights = tail_heavy_points(self.law, check_size(self.oracle.count), self.rng)
+        x, weights = tail_heavy_points(self.law, max(size, check_size(self.oracle.count)), self.rng)
         self.oracle.affordable(x)
         count = min(len(x), self.oracle.remaining)
         if count == 0:

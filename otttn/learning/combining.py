@@ -82,7 +82,9 @@ def averaged(candidates: Sequence[Candidate], measures: Sequence[Measure], judge
     """
     ranked = sorted(candidates, key=lambda candidate: candidate.error)
     best = ranked[0]
-    close = [candidate for candidate in ranked if candidate.error < 3 * best.error][:12]
+    close = [candidate for candidate in ranked if candidate.error < 3 * best.error] or [best]
+    # Networks of one lineage are near copies, and must not crowd out the kernels.
+    close = close[:10] + [candidate for candidate in close[10:] if candidate.is_reference]
     errors = np.array([candidate.error for candidate in close])
     values = np.array([candidate.values for candidate in close])
     distances = (values[:, None] - values) ** 2 @ judge.weights / len(judge.weights)

@@ -15,7 +15,7 @@ from otttn.learning.selection import rms
 from otttn.network.function import TensorFunction
 
 _PROBES = 1500
-_OPTIMISM = 0.11
+_OPTIMISM = 0.09
 _DEEPEST_LEVEL = 3e-5
 
 
@@ -118,7 +118,7 @@ class Judge:
     def own_error(self, evidence: Evidence) -> float:
         count = len(evidence.left_out)
         error = np.sqrt((np.mean(evidence.left_out**2) + evidence.noise + self.mean(evidence.variances)) / 2)
-        error *= (1 - min(evidence.chosen / count, 0.7)) ** -0.5 * (1 + evidence.tuned / count) ** 0.5
+        error *= (1 - min(evidence.chosen / count, 0.65)) ** -0.75 * (1 + evidence.tuned / count) ** 0.5
         # With only a handful of runs to spare, a good score is most often luck.
         error = max(error, min(30 * error, 1.0) * np.exp(-((max(count - evidence.chosen, 0) / 6) ** 2)))
         return float(np.nan_to_num(max(error, evidence.checked), nan=np.inf))

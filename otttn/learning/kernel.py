@@ -1,7 +1,8 @@
-"""Gaussian process regression with kernels that are sums of products over the inputs, so that the mean is a network."""
+"""Gaussian process regression with kernels whose mean is a network, or close to one."""
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -108,7 +109,8 @@ class SpectralKernel(Kernel):
 class StationaryKernel(Kernel):
     """Two squared exponentials with the same anisotropy; the weaker, shorter one takes up roughness.
 
-    The parameters are the log inverse squared lengths, then the second's log weight and log rate.
+    The parameters are the log inverse squared lengths, the entries of any oblique directions that add
+    to the distance, then the second's log weight and log rate.
     """
 
     def __init__(self, bases: Sequence[Basis], measures: Sequence[Measure], coordinates: Sequence[Coordinate]) -> None:
@@ -120,6 +122,13 @@ class StationaryKernel(Kernel):
         self.bounds = [(-25, 4)] * len(bases) + [(-30, 0), (0.7, 4)]
         self.spreads = np.array([[2.5]])
 
+    def with_directions(self, directions: np.ndarray) -> StationaryKernel:
+        """Starting from directions, as columns, in the standardised inputs. Its mean has no `expansion`."""
+        kernel, dimension = copy.copy(self), len(self._bases)
+        kernel.start = np.concatenate([self.start[:dimension] - 2, directions.ravel(), self.start[-2:]])
+        kernel.bounds = [*self.bounds[:dimension], *[(-8, 8)] * directions.size, *self.bounds[-2:]]
+        return kernel
+
     def _standard(self, index: int, x: np.ndarray) -> np.ndarray:
         return (self._coordinates[index](x) - self._centres[index]) / self._widths[index]
 
@@ -127,8 +136,11 @@ class StationaryKernel(Kernel):
         return [self._standard(index, column) for index, column in enumerate(x.T)]
 
     def _parts(self, parameters: np.ndarray, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...]:
-        scales = np.exp(parameters[:-2] / 2) / np.sqrt(2)
-        logs = -cdist(left * scales, right * scales, "sqeuclidean")
+        dimension = left.shape[1]
+        metric = np.hstack(
+            [np.diag(np.exp(parameters[:dimension] / 2)), parameters[dimension:-2].reshape(dimension, -1)]
+        )
+        logs = -0.5 * cdist(left @ metric, right @ metric, "sqeuclidean")
         return (
             np.exp(np.maximum(logs, -60)),
             np.exp(np.maximum(parameters[-2] + np.exp(parameters[-1]) * logs, -60)),
@@ -142,8 +154,11 @@ class StationaryKernel(Kernel):
         def pullback(slope: np.ndarray) -> np.ndarray:
             by_short = slope * short
             by_log = slope * long + rate * by_short
-            squares = (by_log.sum(axis=0) + by_log.sum(axis=1)) @ z**2 - 2 * np.sum(z * (by_log @ z), axis=0)
-            return np.append(-np.exp(parameters[:-2]) * squares / 2, [by_short.sum(), rate * np.vdot(by_short, logs)])
+            by_log += by_log.T
+            by_metric, dimension = z.T @ (by_log @ z - by_log.sum(axis=1)[:, None] * z), z.shape[1]
+            by_lengths = np.exp(parameters[:dimension]) * by_metric.diagonal() / 2
+            by_directions = by_metric @ parameters[dimension:-2].reshape(dimension, -1)
+            return np.concatenate([by_lengths, by_directions.ravel(), [by_short.sum(), rate * np.vdot(by_short, logs)]])
 
         return long + short, pullback
 
@@ -165,15 +180,29 @@ class StationaryKernel(Kernel):
 
 @dataclass(frozen=True, eq=False)
 class KernelFit:
-    """The posterior mean is `mean` plus the terms. `tuned` counts the parameters that the data had a say in."""
+    """The posterior mean is `mean` plus the kernels at `x` times `dual`.
 
-    terms: Canonical
+    `tuned` counts the parameters that the data had a say in.
+    """
+
+    kernel: Kernel
+    x: np.ndarray
+    dual: np.ndarray
     mean: float
     left_out: np.ndarray
     variances: np.ndarray
     noise: float
     tuned: float
     parameters: np.ndarray
+
+    def terms(self) -> Canonical:
+        return self.kernel.expansion(self.parameters[:-1], self.x, self.dual)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        parts = np.array_split(points, 1 + len(points) * len(self.x) // 200_000)
+        return self.mean + np.concatenate(
+            [self.dual @ self.kernel.cross(self.parameters[:-1], self.x, p)[0] for p in parts]
+        )
 
 
 def _factor(kernel: np.ndarray, log_nugget: float, weights: np.ndarray) -> np.ndarray:
@@ -204,7 +233,7 @@ def _tuned(kernel: Kernel, runs: Runs, y: np.ndarray, start: np.ndarray) -> np.n
         # The shift makes the stopping test one on absolute changes of the likelihood.
         return 1e4 + (value + np.log1p(offsets**2).sum()) / count**0.5, gradient / count**0.5
 
-    bounds, options = [*kernel.bounds, (-32, 3)], {"maxfun": 70, "ftol": 3e-7, "maxls": 6}
+    bounds, options = [*kernel.bounds, (-32, 3)], {"maxfun": 70 + 2 * (len(start) - own - 3), "ftol": 3e-7, "maxls": 6}
     return minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
 
@@ -220,7 +249,9 @@ def fit_kernel(kernel: Kernel, runs: Runs, probes: np.ndarray, start: np.ndarray
     cross, prior = kernel.cross(parameters[:-1], runs.x, probes)
     variances = amplitude * np.maximum(prior - np.sum(blas.dtrmm(1.0, inverse, cross, lower=1) ** 2, axis=0), 0)
     return KernelFit(
-        kernel.expansion(parameters[:-1], runs.x, dual),
+        kernel,
+        runs.x,
+        dual,
         mean,
         dual / np.sum(inverse**2, axis=0) * np.sqrt(runs.weights),
         variances,

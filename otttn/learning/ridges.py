@@ -11,7 +11,7 @@ from numpy.polynomial import chebyshev
 from otttn.linear.factorisations import svd
 from otttn.linear.ridge import Ridge
 
-_DEGREES = {1: 30, 2: 16, 3: 9}
+_DEGREES = {1: 30, 2: 16}
 _DECAYS = (0.8, 0.65, 0.5, 0.35, 0.2, 0.08)
 _WIDTH = 5.0
 

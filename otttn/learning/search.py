@@ -53,7 +53,7 @@ def _logarithmic_start(bench: Workbench) -> Iterator[Refined]:
     evidence = Evidence(left_out * inflation, (exact * spread * best.error) ** 2, 0.0, chosen=1)
     level = rms(left_out)
     tensor = bench.distilled(function, shapes, best.function.tensor.tree, 0.1 * evidence.scale)
-    starts.enter_distilled(bench, "logarithm", tensor, shapes, exact, evidence)
+    bench.enter_copy("logarithm", tensor, shapes, 0.0, evidence, exact)
     yield bench.refine("logarithm", bench.compact(tensor, level, 0.2), shapes, 0.0, level**2, False)
 
 
@@ -64,7 +64,9 @@ def _openings(bench: Workbench, logarithms: bool) -> Iterator[Refined]:
         starts.kernel_starts(bench),
         starts.sparse_start(bench, *polynomial),
         starts.product_starts(bench),
+        starts.additive_start(bench),
         starts.ridge_start(bench),
+        starts.oblique_start(bench),
     ]
     for step in [*steps, _logarithmic_start(bench)] if logarithms else steps:
         if not bench.is_done:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from otttn.bases import families
 from otttn.bases.coordinate import IDENTITY, Coordinate
 from otttn.bases.measure import Measure
-from otttn.learning.judging import Candidate, Evidence
-from otttn.learning.kernel import Kernel, KernelFit, SpectralKernel, StationaryKernel, fit_kernel
+from otttn.learning.judging import Evidence
+from otttn.learning.kernel import KernelFit, SpectralKernel, StationaryKernel, fit_kernel
 from otttn.learning.observations import Observations
 from otttn.learning.ridges import fit_ridge
 from otttn.learning.selection import rms
@@ -19,13 +18,15 @@ from otttn.learning.shapes import Shape
 from otttn.learning.sparse import cross_validated_error, fit_sparse
 from otttn.learning.sweeps import Sweeper
 from otttn.learning.workbench import Refined, Workbench
+from otttn.linear.least_squares import solve_ridge
 from otttn.network.algebra import added
-from otttn.network.function import TensorFunction
+from otttn.network.canonical import Canonical
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
 _SPARSE_TERMS = 150
 _SPARSE_SIZE = 17
+_COUPLINGS = np.outer([-1, 1], 2.0 ** np.arange(-5, 1, 0.5)).ravel()
 _HIGHEST_KERNEL_RANK = 40
 
 
@@ -63,12 +64,13 @@ def sparse_pilot(bench: Workbench) -> tuple[Tensor, float]:
     noise = level**2 * (1 - count / len(runs))
     exact = level < 1e-11 + 3 * runs.rounding
     checked = 0.0 if exact else cross_validated_error(features, bench.y, runs.weights, _SPARSE_TERMS)
-    variances = noise * fit.variances(bench.tables(shapes, bench.judge.probes.x, _SPARSE_SIZE))
+    probes = bench.tables(shapes, bench.judge.probes.x, _SPARSE_SIZE)
+    evidence = Evidence(fit.left_out, noise * fit.variances(probes), noise, count, checked=checked)
     level = np.sqrt(level * max(level, checked)) + 1e-13
     tensor = bench.network(fit.terms, shapes, 0.1 * level, 30)
     if exact:
         tensor = bench.lighter(tensor, level)
-    bench.enter("sparse", tensor, shapes, 0.0, Evidence(fit.left_out, variances, noise, count, checked=checked))
+    bench.enter_copy("sparse", tensor, shapes, 0.0, evidence, fit.terms.values(probes))
     return tensor, level
 
 
@@ -83,14 +85,14 @@ def kernel_evidence(fit: KernelFit) -> Evidence:
 def _entered_kernel(bench: Workbench, origin: str, fit: KernelFit, shapes: Sequence[Shape]) -> Tensor:
     evidence = kernel_evidence(fit)
     error = np.sqrt(max(bench.judge.own_error(evidence) ** 2 - fit.noise, 0.02 * fit.noise))
-    tensor = bench.network(fit.terms, shapes, 0.1 * min(error, rms(fit.left_out)), _HIGHEST_KERNEL_RANK)
-    candidate = bench.enter(origin, tensor, shapes, fit.mean, evidence)
+    tensor = bench.network(fit.terms(), shapes, 0.1 * min(error, rms(fit.left_out)), _HIGHEST_KERNEL_RANK)
+    candidate = bench.enter_copy(origin, tensor, shapes, fit.mean, evidence, fit(bench.judge.probes.x))
     return added(
         candidate.function.tensor, Tensor.constant(tensor.tree, candidate.function.tensor.sizes, np.array([fit.mean]))
     )
 
 
-def stationary_kernel(bench: Workbench) -> tuple[Kernel, list[Shape]]:
+def stationary_kernel(bench: Workbench) -> tuple[StationaryKernel, list[Shape]]:
     shapes, measures = bench.shapes(_wide), bench.law.marginals
     return StationaryKernel(bench.bases(shapes), measures, list(map(_untransformed, measures))), shapes
 
@@ -145,6 +147,34 @@ def product_starts(bench: Workbench) -> Iterator[Refined]:
     yield min(fits, key=lambda each: each.candidate.promise)
 
 
+def additive_start(bench: Workbench) -> Iterator[Refined]:
+    """A sum of one function per input: every interaction that its lineage holds will have had to earn its place."""
+    shapes, roots = bench.shapes(_wide), np.sqrt(bench.runs.weights)
+    tables = bench.tables(shapes, bench.runs.x, 6)
+    terms = [(0, 0), *((index, k) for index, table in enumerate(tables) for k in range(1, table.shape[1]))]
+    prior = np.array([0.5**k for _, k in terms])
+    design = np.column_stack([tables[index][:, k] for index, k in terms]) * prior * roots[:, None]
+    mean = float(bench.runs.mean(bench.y))
+    weights = solve_ridge(design, (bench.y - mean) * roots)
+    level = rms((bench.y - mean) * roots - design @ weights) + 0.01
+    factors = [np.eye(table.shape[1])[:, [k * (i == index) for i, k in terms]] for index, table in enumerate(tables)]
+    polynomial = Canonical(weights * prior + mean * np.eye(1, len(terms))[0], factors)
+    tensor = bench.network(polynomial, shapes, 1e-8, 2, bench.best.function.tensor.tree)
+    yield bench.refine("additive", tensor, shapes, 0.0, level**2, True)
+    # If the effects g multiply, the function is a constant plus the product of the 1 + k g, for some k.
+    effects = [
+        factor @ (weights * prior * [i == index and k > 0 for i, k in terms]) for index, factor in enumerate(factors)
+    ]
+    values = np.array([table @ effect for table, effect in zip(tables, effects)])
+    centre = polynomial.weights[0]
+    misfits = {k: rms((bench.y - centre - (np.prod(1 + k * values, axis=0) - 1) / k) * roots) for k in _COUPLINGS}
+    coupling = min(misfits, key=misfits.__getitem__)
+    if misfits[coupling] < level - 0.01 and not bench.is_done:
+        product = [np.eye(1, len(effect))[0] + coupling * effect for effect in effects]
+        tensor = Tensor.rank_one(tensor.tree, product, np.array([1 / coupling]))
+        yield bench.refine("shifted product", tensor, shapes, centre - 1 / coupling, level**2, False)
+
+
 def ridge_start(bench: Workbench) -> Iterator[Refined]:
     """Tried where the best candidate's gradients nearly keep to a few directions."""
     runs, best, dimension = bench.runs, bench.best, bench.law.dimension
@@ -154,7 +184,7 @@ def ridge_start(bench: Workbench) -> Iterator[Refined]:
     gradients = best.function.gradient(runs.x)[..., 0] * np.where(np.isfinite(scale), scale, 0.0)
     _, values, vt = np.linalg.svd(gradients, full_matrices=False)
     evidence, function, level = None, None, 1.5 * best.error
-    for count in range(1, min(3, dimension - 1) + 1):
+    for count in range(1, min(2, dimension - 1) + 1):
         if count * dimension > 0.8 * len(z) or np.linalg.norm(values[count:]) >= np.linalg.norm(values) * 4 * level:
             continue
         fit = fit_ridge(z, bench.y, np.sqrt(runs.weights), vt[:count].T, probes, max(min(best.error, level), 0.003))
@@ -166,14 +196,29 @@ def ridge_start(bench: Workbench) -> Iterator[Refined]:
     shapes = bench.shapes(_wide)
     tree = Tree.linear(np.argsort(np.linalg.norm(function.directions, axis=1)).tolist())
     tensor = bench.distilled(lambda x: function((x - centre) / scale), shapes, tree, 0.1 * evidence.scale)
-    enter_distilled(bench, "ridge", tensor, shapes, function(probes), evidence)
+    bench.enter_copy("ridge", tensor, shapes, 0.0, evidence, function(probes))
     if level > 0.3 * best.error:
         yield bench.refine("ridge", bench.affordable(tensor, 0.1 * level), shapes, 0.0, level**2, False)
 
 
-def enter_distilled(
-    bench: Workbench, origin: str, tensor: Tensor, shapes: Sequence[Shape], exact: np.ndarray, evidence: Evidence
-) -> Candidate:
-    """A network that stands for another model, whose values at the probes are `exact`; the gap adds to its error."""
-    gaps = TensorFunction.of(tensor, bench.bases(shapes))(bench.judge.probes.x)[:, 0] - exact
-    return bench.enter(origin, tensor, shapes, 0.0, replace(evidence, variances=evidence.variances + 2 * gaps**2))
+def oblique_start(bench: Workbench) -> Iterator[Refined]:
+    """A kernel that also measures distance along a few learned directions, first those of the best gradients."""
+    runs, best, dimension = bench.runs, bench.best, bench.law.dimension
+    count = min(dimension - 1, 3, len(runs) // (4 * dimension))
+    if count < 1 or best.error < 0.1 * min(each.error for each in bench.candidates if each.is_reference):
+        return
+    kernel, shapes = stationary_kernel(bench)
+    gradients = best.function.gradient(runs.x)[..., 0] * [measure.spread for measure in bench.law.marginals]
+    _, values, vt = np.linalg.svd(gradients, full_matrices=False)
+    fit = fit_kernel(
+        kernel.with_directions(0.4 * vt[:count].T * (values[:count] / (values[0] + 1e-300)) ** 0.5),
+        runs,
+        bench.judge.probes.x,
+    )
+    evidence = Evidence(fit.left_out, fit.variances, fit.noise, tuned=fit.tuned + 2 * count * dimension)
+    level = bench.judge.own_error(evidence)
+    if level < 1.2 * best.error:
+        tensor = bench.distilled(fit, shapes, best.function.tensor.tree, 0.2 * evidence.scale)
+        bench.enter_copy("oblique kernel", tensor, shapes, 0.0, evidence, fit(bench.judge.probes.x))
+        if level < 0.7 * best.error:
+            yield bench.refine("oblique kernel", bench.compact(tensor, level, 0.3), shapes, 0.0, level**2, False)

@@ -58,14 +58,16 @@ class Sweeper:
     def _solve(self, environment: Environment, targets: np.ndarray, blocks: np.ndarray) -> np.ndarray:
         node, tree = environment.centre, environment.tree
         core = environment.cores[node]
-        if self._solver is not None:
-            return self._solver(environment.design(), targets)
-        if 1.5 * core.size > len(targets) and not tree.is_leaf(node):
-            return solve_ridge(environment.design(), targets)
+        adapted = tree.is_leaf(node) and tree.children[node][0] in self._adapted
+        if not adapted and (self._solver is not None or (1.5 * core.size > len(targets) and not tree.is_leaf(node))):
+            return (self._solver or solve_ridge)(environment.design(), targets)
         gram, moments = environment.normal_equations(blocks)
         solution = solve_factored(cholesky(gram), moments)
-        if not (tree.is_leaf(node) and tree.children[node][0] in self._adapted):
-            return solution
-        environment.cores[node] = solution.reshape(core.shape)
-        squares = float(np.sum((targets - environment.values()) ** 2))
-        return solve_nested(gram, moments, squares, len(targets), core.shape[1])
+        if adapted:
+            environment.cores[node] = solution.reshape(core.shape)
+            squares = float(np.sum((targets - environment.values()) ** 2))
+            solution = solve_nested(gram, moments, squares, len(targets), core.shape[1])
+            if self._solver is not None:
+                used = np.flatnonzero(solution).max(initial=0) + 1
+                solution[:used] = self._solver(environment.design()[:, :used], targets)
+        return solution

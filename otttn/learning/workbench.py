@@ -100,6 +100,13 @@ class Workbench:
         self._report(Record(origin, tensor.storage, training_error, self.candidates[-1].error, len(self.runs)))
         return self.candidates[-1]
 
+    def enter_copy(
+        self, origin: str, tensor: Tensor, shapes: Sequence[Shape], offset: float, evidence: Evidence, exact: np.ndarray
+    ) -> Candidate:
+        """A network that stands for another model, with values `exact` at the probes; the gap adds to its error."""
+        gaps = TensorFunction.of(tensor, self.bases(shapes), offset)(self.judge.probes.x)[:, 0] - exact
+        return self.enter(origin, tensor, shapes, offset, replace(evidence, variances=evidence.variances + 2 * gaps**2))
+
     def refine(
         self,
         origin: str,

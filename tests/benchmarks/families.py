@@ -4,6 +4,8 @@ import numpy as np
 import openturns as ot
 from problems import Problem
 
+SMALL = (30, 60, 100, 100, 100, 200, 400, 400)
+LARGE = (1000, 3000)
 CURVES = [
     np.sin,
     np.tanh,
@@ -125,7 +127,7 @@ def _marginal(rng, long_tailed):
     return choices[rng.integers(len(choices))]
 
 
-def draw(seed, sizes=(30, 60, 100, 100, 200, 400, 400, 1000, 3000)):
+def draw(seed, sizes=SMALL):
     """A name, a problem and a sample size."""
     rng = np.random.default_rng([seed, 1])
     family = FAMILIES[seed % len(FAMILIES)]

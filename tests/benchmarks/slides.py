@@ -22,10 +22,10 @@ def finished(algorithm, **settings):
     return algorithm.getResult()
 
 
-def trials(problem, size, groups=(), count=TRIALS, **settings):
+def trials(problem, size, groups=(), **settings):
     """With the inputs shuffled anew each time: errors, storages, and whether the tree separates all the groups."""
     rows = []
-    for seed in range(count):
+    for seed in range(TRIALS):
         shuffled, places = problem.shuffled(seed)
         result = finished(otttn.TreeTensorAlgorithm(*shuffled.sample(size, seed), shuffled.distribution), **settings)
         cuts = [set(subset) for subset in result.getTree().getSubsets()]
@@ -39,15 +39,18 @@ def span(values, form=".1e"):
     return f"[{values.min():{form}}, {values.max():{form}}]"
 
 
+def described(errors, storages, ideal):
+    return f"{ideal.sum():.0f} ideal trees, error {span(errors)}, storage {span(storages, '.0f')}"
+
+
 PAIRS = [(i, i + 1) for i in range(0, 10, 2)]
 
 
 def bivariate():
     for size, published in [(500, "5 to 7 exact"), (1000, "9 to 10 exact, storage 357 to 673")]:
         errors, storages, ideal = trials(problems.bivariate_sum(), size, PAIRS, Degree=5)
-        print(
-            f"{size} points: {np.sum(errors < 1e-10)} exact, {ideal.sum():.0f} ideal trees, storage {span(storages, '.0f')} ({published})"
-        )
+        exact = f"{np.sum(errors < 1e-10)} exact"
+        print(f"{size} points: {exact}, {described(errors, storages, ideal)} ({published})")
 
 
 def noisy():
@@ -58,17 +61,13 @@ def noisy():
     }
     for size, rows in published.items():
         for noise, row in zip((0.1, 0.01, 0.001), rows):
-            errors, storages, ideal = trials(problems.bivariate_sum(noise), size, PAIRS, Degree=5)
-            print(
-                f"{size} points, noise {noise}: {ideal.sum():.0f} trees, {span(errors)}, storage {span(storages, '.0f')} ({row})"
-            )
+            outcome = described(*trials(problems.bivariate_sum(noise), size, PAIRS, Degree=5))
+            print(f"{size} points, noise {noise}: {outcome} ({row})")
 
 
 def composition():
-    errors, storages, ideal = trials(problems.composition(), 1000, [*PAIRS[:4], (0, 1, 2, 3)])
-    print(
-        f"{ideal.sum():.0f} ideal trees, {span(errors)}, storage {span(storages, '.0f')} (9 trees, [1.8e-5, 1.8e-4], [360, 1062])"
-    )
+    outcome = described(*trials(problems.composition(), 1000, [*PAIRS[:4], (0, 1, 2, 3)]))
+    print(f"1000 points: {outcome} (9 trees, [1.8e-5, 1.8e-4], [360, 1062])")
 
 
 def anisotropic():
@@ -92,11 +91,8 @@ def henon_heiles():
             settings = {"Tree": otttn.DimensionTree.TensorTrain(dimension), "Degree": 4, "Ranks": 3}
             row = active(problems.henon_heiles(dimension), Refinement=False, SamplingFactor=factor, **settings)
             print(f"{dimension} inputs, factor {factor}: {row} ({count} runs)")
-    for tree in (None, otttn.DimensionTree.Linear(20)):
-        row = active(problems.henon_heiles(20), Refinement=False, Degree=4, Tolerance=1e-8, Tree=tree)
-        print(
-            f"20 inputs, tolerance 1e-8, {'linear' if tree else 'chosen'} tree: {row} (3101 runs, [1.6e-14, 2.9e-14], 1047)"
-        )
+    row = active(problems.henon_heiles(20), Refinement=False, Degree=4, Tolerance=1e-8)
+    print(f"20 inputs, tolerance 1e-8: {row} (3101 runs, [1.6e-14, 2.9e-14], 1047)")
 
 
 def borehole_pass():
@@ -107,12 +103,14 @@ def borehole_pass():
         row = active(problems.borehole(), Refinement=False, Tolerance=10.0**-power)
         print(f"tolerance 1e-{power}: {row} ({count} runs, {span(np.array(error))})")
 
+    row = active(problems.borehole(), Refinement=False, Tolerance=0.1, Degree=1)
+    print(f"tolerance 1e-1 at the published degree of 1: {row}")
+
 
 def borehole_budget():
     for budget, error in [(53, 8e-4), (109, 2.5e-5), (198, 3.1e-6), (522, 1.1e-8)]:
-        print(
-            f"budget {budget}: {active(problems.borehole(), MaximumCallsNumber=budget)} ({error:.1e} in three times the runs)"
-        )
+        row = active(problems.borehole(), MaximumCallsNumber=budget)
+        print(f"budget {budget}: {row} ({error:.1e} in three times the runs)")
 
 
 TABLES = [anisotropic, bivariate, composition, noisy, henon_heiles, borehole_pass, borehole_budget]

@@ -1,0 +1,37 @@
+"""The examples and the manual's code must run."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code_of(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+def test_the_code_of_a_page_builds_an_accurate_metamodel(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    exec("\n".join(code_of(page)), namespace)
+    assert max(namespace["algorithm"].getResult().getErrorEstimate()) < 0.3
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(encoding="utf-8"), re.MULTILINE)
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_flood_study_agrees_with_the_true_model():
+    study = runpy.run_path(str(ROOT / "examples" / "flood.py"))
+    assert study["q2"] > 0.999
+    assert list(study["indices"].getTotalOrderIndices()) == pytest.approx(list(study["sampled"]), abs=0.03)
+    for method in (study["by_form"], study["by_subset_sampling"]):
+        assert method(study["metamodel"]) == pytest.approx(method(study["overflow"]), rel=0.25)
