@@ -303,7 +303,7 @@ def test_a_function_that_is_mostly_zero_is_never_a_confident_zero(refine):
     problem = Problem(cube(3), lambda x: np.maximum(x.sum(axis=1) - 2, 0))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        result = finished(otttn.HOPCAAlgorithm(problem.model(), cube(3)), Refinement=refine, MaximumCallsNumber=150)
+        result = finished(otttn.HOPCAAlgorithm(problem.model(), cube(3)), Refinement=refine)
     assert result.getMean()[0] == pytest.approx(1 / 192, rel=0.2) or AccuracyWarning in [w.category for w in caught]
 
 

@@ -11,13 +11,12 @@ from scipy.optimize import nnls
 
 from otttn.bases.basis import Basis, weighted_values
 from otttn.bases.measure import Measure
-from otttn.learning.growth import input_spectra
 from otttn.learning.judging import Candidate, Judge
 from otttn.linear.factorisations import svd
 from otttn.network.algebra import stacked
 from otttn.network.function import TensorFunction
-from otttn.network.gauge import rounded
-from otttn.network.rearranging import on_tree
+from otttn.network.gauge import input_spectra, rounded
+from otttn.network.rearranging import binarised, on_tree
 from otttn.network.tensor import Tensor
 
 
@@ -59,7 +58,8 @@ def _common_basis(
 
 def side_by_side(functions: Sequence[TensorFunction], measures: Sequence[Measure], error: float) -> TensorFunction:
     """One network with the outputs of them all, on the tree of the largest; each step may drop `error`."""
-    tree = max(functions, key=lambda function: function.tensor.storage).tensor.tree
+    largest = max((function.tensor for function in functions), key=lambda tensor: tensor.storage)
+    tree = largest.tree if all(f.tensor.tree == largest.tree for f in functions) else binarised(largest).tree
     spectra = [input_spectra(function.tensor) for function in functions]
     bases, maps = zip(
         *(

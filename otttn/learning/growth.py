@@ -11,22 +11,12 @@ from otttn.learning.kernel import product_kernel
 from otttn.learning.refinement import Fit
 from otttn.linear.factorisations import cholesky, solve_factored, svd
 from otttn.network.canonical import Canonical
-from otttn.network.gauge import orthogonalised, singular_gauge
-from otttn.network.tensor import Tensor, fold, unfold
+from otttn.network.gauge import input_spectra, orthogonalised, singular_gauge
+from otttn.network.tensor import Tensor, fold
 
 _LARGEST_FEATURE = 1e3
 _SHORTLIST = 300
 _MOST_SMOOTHED = 2000
-
-
-def input_spectra(tensor: Tensor) -> list[np.ndarray]:
-    """For each input, its singular functions as columns, each times its singular value."""
-    tensor, spectra = singular_gauge(orthogonalised(tensor))
-    factors = []
-    for node, axis in map(tensor.tree.above.__getitem__, tensor.inputs):
-        u, values, _ = svd(unfold(tensor.cores[node] * spectra[node], axis).T)
-        factors.append(u * values)
-    return factors
 
 
 def _kernel_factors(tensor: Tensor, level: float, breadth: float, rng: np.random.Generator) -> list[np.ndarray]:

@@ -10,9 +10,11 @@ import numpy as np
 
 from otttn.bases.families import natural_coordinate
 from otttn.bases.law import InputLaw
+from otttn.bases.measure import Measure
 from otttn.learning.observations import Runs
 from otttn.learning.selection import rms
 from otttn.network.function import TensorFunction
+from otttn.network.gauge import input_spectra
 
 _PROBES = 1500
 _OPTIMISM = 0.09
@@ -90,6 +92,12 @@ def remoteness(law: InputLaw, x: np.ndarray) -> np.ndarray:
     return total
 
 
+def _beyond_the_probes(measure: Measure) -> tuple[np.ndarray, np.ndarray]:
+    x, weights = measure.rule()
+    outside = np.minimum(np.cumsum(weights), np.cumsum(weights[::-1])[::-1]) < _DEEPEST_LEVEL
+    return x[outside], weights[outside]
+
+
 def _raised(error: float, square: float, most: float) -> float:
     return min(max(error, max(square, 0.0) ** 0.5), most)
 
@@ -101,7 +109,7 @@ class Judge:
     """
 
     def __init__(self, law: InputLaw, rng: np.random.Generator, designed: bool = False) -> None:
-        self._designed = designed
+        self._designed, self._tails = designed, [_beyond_the_probes(measure) for measure in law.marginals]
         points, self.weights = tail_heavy_points(law, _PROBES, rng)
         self.probes = Runs(points, np.zeros((_PROBES, 1)), np.ones(_PROBES))
         self.validation: Runs | None = None
@@ -144,6 +152,13 @@ class Judge:
         below[:, index], above[:, index] = np.nextafter(place, -np.inf), place
         return self.mean((function(above) - function(below))[:, 0] ** 2) * 0.5 / count
 
+    def _unseen_variance(self, function: TensorFunction) -> float:
+        """What the function's variance gets from further out than any probe: moments and indices include it."""
+        total = 0.0
+        for basis, factor, (x, weights) in zip(function.bases, input_spectra(function.tensor), self._tails):
+            total += weights @ np.sum((basis.values(x)[:, 1:] @ factor[1:]) ** 2, axis=1)
+        return float(total)
+
     def judged(
         self,
         origin: str,
@@ -154,7 +169,8 @@ class Judge:
     ) -> Candidate:
         values, count = function(self.probes.x)[:, 0], len(evidence.left_out)
         own = np.sqrt(self.own_error(evidence) ** 2 + sum(self._jump_variance(function, *j, count) for j in jumps))
-        error = own
+        # Only an accurate fit can be believed about how the model behaves that far out.
+        own = error = float(np.sqrt(own**2 + min(1.0, own / 0.1) ** 2 * self._unseen_variance(function)))
         references = [other for other in earlier if other.is_reference]
         if references and evidence.chosen:
             # Far from a kernel fit, a candidate cannot be close to the truth. One that claims to be very much

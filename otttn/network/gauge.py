@@ -81,6 +81,16 @@ def singular_values(tensor: Tensor) -> list[np.ndarray]:
     return singular_gauge(orthogonalised(tensor))[1][:-1]
 
 
+def input_spectra(tensor: Tensor) -> list[np.ndarray]:
+    """For each input, its singular functions as columns, each times its singular value."""
+    tensor, spectra = singular_gauge(orthogonalised(tensor))
+    factors = []
+    for node, axis in map(tensor.tree.above.__getitem__, tensor.inputs):
+        u, values, _ = svd(unfold(tensor.cores[node] * spectra[node], axis).T)
+        factors.append(u * values)
+    return factors
+
+
 def norm(tensor: Tensor) -> float:
     return float(np.linalg.norm(orthogonalised(tensor).cores[-1]))
 
