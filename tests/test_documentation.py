@@ -14,7 +14,7 @@ def code_of(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.name)
 def test_the_code_of_a_page_builds_an_accurate_metamodel(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}

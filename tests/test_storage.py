@@ -160,14 +160,14 @@ def dependent():
     yield ot.Student(5, [0, 1], [1, 2], correlation)
 
 
-@pytest.mark.parametrize("law", dependent(), ids=lambda law: str(law)[:20])
+@pytest.mark.parametrize("law", [*dependent()], ids=lambda law: str(law)[:20])
 def test_dependent_laws_are_written_exactly(law):
     x = law.getSample(10)
     assert_allclose(from_recipe(json.loads(json.dumps(recipe_of(law)))).computePDF(x), law.computePDF(x), rtol=1e-12)
 
 
 @pytest.mark.filterwarnings("ignore:The law of .* cannot be written")
-@pytest.mark.parametrize("law", listed())
+@pytest.mark.parametrize("law", [*listed()])
 def test_every_marginal_can_be_written(law):
     x = law.getSample(10)
     assert_allclose(from_recipe(json.loads(json.dumps(recipe_of(law)))).computeCDF(x), law.computeCDF(x), atol=1e-5)

@@ -30,11 +30,10 @@ def _nearest_atoms(measure: Measure, x: np.ndarray) -> np.ndarray:
     return atoms[np.searchsorted((atoms[1:] + atoms[:-1]) / 2, x)]
 
 
-def check_support(x: np.ndarray, distribution: ot.Distribution, law: InputLaw, names: Sequence[str]) -> None:
-    interval = distribution.getRange()
+def check_support(x: np.ndarray, law: InputLaw, names: Sequence[str]) -> None:
     for index, (measure, column) in enumerate(zip(law.marginals, x.T)):
-        # An unbounded law still has a numerical range, and no sample of it lies mostly outside that.
-        low, high = interval.getLowerBound()[index], interval.getUpperBound()[index]
+        # No sample of an unbounded law lies mostly this far out.
+        low, high = measure.quantile(np.array([1e-14, 1 - 1e-14]))
         inside = _nearest_atoms(measure, column) if measure.is_discrete else column.clip(measure.lower, measure.upper)
         outside = np.abs(column - inside) > _slack(measure, column)
         remote = np.abs(column - column.clip(low, high)) > _slack(measure, column)

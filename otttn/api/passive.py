@@ -173,7 +173,7 @@ class TreeTensorAlgorithm(Algorithm):
         distribution = self.getDistribution()
         law, reasons = law_of(distribution, rng), []
         if self._distribution is not None:
-            check_support(self._x, distribution, law, self._input_names)
+            check_support(self._x, law, self._input_names)
             reasons = mismatches(self._x, self._weights, distribution, law, self._input_names)
         constraints = self._constraints(law)
         with progress_bar("Fitting", " candidates", self._verbose) as bar:

@@ -65,6 +65,8 @@ def discretise(law: ContinuousLaw) -> Measure:
         far = (np.abs(middle - median) > 3 * spread) & np.isinf(np.where(middle > median, law.upper, law.lower))
         allowed = np.where(far, 1e-11 * mass + 1e-100, 1e-13) + rounding
         missing = np.abs(true_mass - mass) > 1e-7 * mass + 1e-11 + rounding
+        # Where the CDF disagrees in many panels at once, it is the CDF that is inexact.
+        missing &= np.count_nonzero(missing) < _MOST_PANELS // 8
         wrong = (np.abs(halves - mass) > allowed) | missing
         narrow = width < 1e-11 * spread + 1e3 * _EPSILON * np.abs(middle)
         split = wrong & ~narrow & (sum(map(len, panels)) + 2 * len(low) < _MOST_PANELS)

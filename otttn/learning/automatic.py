@@ -14,7 +14,7 @@ from otttn.learning.combining import side_by_side
 from otttn.learning.judging import Candidate, Judge
 from otttn.learning.observations import Runs
 from otttn.learning.search import search
-from otttn.learning.selection import Outcome, Record, Report
+from otttn.learning.selection import Outcome, Record, Report, rms
 from otttn.learning.shapes import Menu
 from otttn.learning.tabulating import tabulated
 from otttn.learning.workbench import Refined, Workbench
@@ -71,11 +71,13 @@ class Learner:
             function, errors = self._by_components(runs, validation, effort)
         else:
             fits = [
-                self._one_output(k, _column(runs, k), validation and _column(validation, k), effort, fresh)
+                self._one_output(k, runs.column(k), validation and validation.column(k), effort, fresh)
                 for k in range(runs.y.shape[1])
             ]
             errors = np.array([error for _, error in fits])
             function = self._joined([function for function, _ in fits], errors)
+            gaps = [self._gaps(function.marginal([k]), own)[0] for k, (own, _) in enumerate(fits)]
+            errors = np.hypot(errors, gaps)
         if self._constraints.ranks is not None:
             function, errors = self._at_imposed_ranks(runs, validation, function, errors)
         elif max(function.tensor.ranks[:-1], default=1) > (self._constraints.maximum_rank or np.inf):
@@ -123,7 +125,10 @@ class Learner:
         if error <= bench.goal or not self.heads[key]:
             return best.function, error
         bench, better = searched(_MOST_REFINED, effort, False)
-        if better.error < 1.05 * error:
+        # Noise would drown the difference between the two, were they not compared on the same runs.
+        shared = runs.rows(np.arange(_SUBSAMPLE, len(bench.runs)))
+        earlier = error if validation else float(shared.errors(best.function)[0])
+        if (better.error if validation else rms(better.left_out[_SUBSAMPLE:])) < 1.02 * earlier:
             best, error = better, judge.reported(better)
         if len(runs) <= _MOST_REFINED or error <= bench.goal:
             return best.function, error
@@ -132,7 +137,7 @@ class Learner:
         bases = [basis.truncated(own.size + 3) for basis, own in zip(bench.bases(head.shapes), start.bases)]
         start = replace(start, tensor=start.tensor.resized([basis.size for basis in bases]), bases=bases)
         swept = self._swept(runs, validation, start, replace(constraints, ranks=None))
-        return (swept.function, float(swept.errors[0])) if swept.errors[0] < error else (best.function, error)
+        return (swept.function, float(swept.errors[0])) if swept.errors[0] < 1.02 * error else (best.function, error)
 
     def _swept(self, runs: Runs, validation: Runs | None, start: TensorFunction, constraints: Constraints) -> Outcome:
         options = LearningOptions(validation=validation and validation.with_outputs(validation.y - start.offset))
@@ -185,7 +190,3 @@ class Learner:
             return fixed, np.hypot(errors, gaps)
         swept = self._swept(runs, validation, fixed, replace(constraints, bases=bases, open_bases=frozenset()))
         return swept.function, swept.errors
-
-
-def _column(runs: Runs, output: int) -> Runs:
-    return runs.with_outputs(runs.y[:, output])

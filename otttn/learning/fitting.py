@@ -40,7 +40,7 @@ class Units:
 
     def reduced(self, runs: Runs) -> Runs:
         rounding = 1e-16 * np.abs(self.offset / self.scale) * np.any(runs.y != self.offset, axis=0)
-        return replace(runs, y=(runs.y - self.offset) / self.scale, rounding=float(rounding.max()))
+        return replace(runs, y=(runs.y - self.offset) / self.scale, rounding=rounding)
 
 
 def _merged(runs: Runs) -> tuple[Runs, np.ndarray]:

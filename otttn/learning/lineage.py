@@ -57,7 +57,8 @@ class Lineage:
 
     def _try_growth(self, bench: Workbench) -> Refined:
         other_gauge = bench.rng.random() < (0.5 if self.stalls else 0.25)
-        child = _grown(bench, self.head, self.head.echelon != other_gauge, _GROWTHS[self._turn % len(_GROWTHS)])
+        kind = _GROWTHS[self._turn % len(_GROWTHS)]
+        child = _grown(bench, self.head, self.head.echelon != other_gauge, kind, clean=self.stalls >= len(_GROWTHS))
         # A kind of growth keeps its turn for as long as it pays well.
         self._turn += child.candidate.merit > 0.7 * self.merit
         return child
@@ -77,9 +78,10 @@ def _reshaped(bench: Workbench, head: Refined, changes: dict[int, Change]) -> Re
     return bench.refine("reshaped", tensor, shapes, fit.intercept, fit.noise, head.echelon, head.candidate)
 
 
-def _grown(bench: Workbench, head: Refined, echelon: bool, kind: str) -> Refined:
+def _grown(bench: Workbench, head: Refined, echelon: bool, kind: str, clean: bool) -> Refined:
     fit, level = head.fit, np.sqrt(head.fit.noise)
-    base = bench.pruned(fit.tensor, level / np.sqrt(len(bench.runs)))
+    # Ranks that earlier growth left half used would otherwise draw the search for new ones.
+    base = bench.pruned(fit.tensor, level * (0.3 if clean else len(bench.runs) ** -0.5))
     features = bench.tables(head.shapes, bench.runs.x)
     if kind != "smoothed":
         terms = modulated_terms(fit, base, features) if kind == "modulated" else widening_terms(fit, base)

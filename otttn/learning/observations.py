@@ -19,16 +19,24 @@ from otttn.network.tensor import Tensor
 class Runs:
     """x is (runs, inputs) and y is (runs, outputs), in units of each output's deviation; weights average one.
 
-    `rounding` is the error that storing the outputs as floating-point numbers has left in them.
+    `rounding` is the error that storing each output as floating-point numbers has left in it.
     """
 
     x: np.ndarray
     y: np.ndarray
     weights: np.ndarray
-    rounding: float = 0.0
+    rounding: np.ndarray | float = 0.0
 
     def __len__(self) -> int:
         return len(self.x)
+
+    @property
+    def floor(self) -> float:
+        """No fit can be more accurate."""
+        return float(np.max(self.rounding))
+
+    def column(self, output: int) -> Runs:
+        return Runs(self.x, self.y[:, [output]], self.weights, np.broadcast_to(self.rounding, self.y.shape[1])[output])
 
     def rows(self, chosen: np.ndarray) -> Runs:
         return replace(

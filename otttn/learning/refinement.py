@@ -76,7 +76,7 @@ class _Refinement:
         )
         self.model = Model(data, start.tensor)
         self.coefficients = np.append(start.tensor.flat(), intercept)
-        self.floor = 1e-28 * max(float(np.mean(data.targets**2)), 1.0) + data.runs.rounding**2
+        self.floor = 1e-28 * max(float(np.mean(data.targets**2)), 1.0) + data.runs.floor**2
         self.noise, self.damping, self.work = max(noise, self.floor), 0.0, 0.0
         everything = np.ones(len(self.coefficients), dtype=bool)
         resolution = self.noise / (np.sum(self.model.jacobian(self.coefficients, everything) ** 2, axis=1) + 1e-100)

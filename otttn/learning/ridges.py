@@ -14,11 +14,13 @@ from otttn.linear.ridge import Ridge
 _DEGREES = {1: 30, 2: 16}
 _DECAYS = (0.8, 0.65, 0.5, 0.35, 0.2, 0.08)
 _WIDTH = 5.0
+# The prior variance of a change of direction, summed over its entries.
+_TURN = 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class RidgeFunction:
-    """Chebyshev polynomials of bounded transforms of z @ directions, plus a linear term in z."""
+    """Chebyshev polynomials of bounded transforms of z @ directions."""
 
     directions: np.ndarray
     degrees: np.ndarray
@@ -67,7 +69,7 @@ def fit_ridge(
     count = start.shape[1]
     degrees = np.array([d for d in product(range(_DEGREES[count] + 1), repeat=count) if sum(d) <= _DEGREES[count]])
     targets, noise = y * roots, level**2
-    size = 10 * np.sqrt(np.mean(targets**2))
+    size, turn = 10 * np.sqrt(np.mean(targets**2)), np.sqrt(_TURN / len(start))
 
     def projected(directions: np.ndarray, decays: tuple[float, ...]) -> tuple[float, float, RidgeFunction, np.ndarray]:
         design, best = RidgeFunction(directions, degrees, np.empty(0)).design(z).T * roots, None
@@ -86,22 +88,19 @@ def fit_ridge(
         return best
 
     def tangent(function: RidgeFunction, prior: np.ndarray, points: np.ndarray) -> np.ndarray:
-        turns = function.turning(points) * np.sqrt(0.3 / len(start))
+        turns = function.turning(points) * turn
         return np.vstack([(function.design(points) * prior).T, turns.T]) / np.sqrt(noise)
 
     directions, noises = start, [np.inf] * 3
-    for _ in range(30):
+    while True:
         cost, decay, function, prior = projected(directions, _DECAYS)
         residuals = targets - function(z) * roots
         ridge = Ridge(tangent(function, prior, z) * roots)
         freedoms = ridge.sample_freedoms()
-        fitted = RidgeFit(function, residuals / freedoms, np.empty(0), noise)
-        if len(noises) > 5 and noise > 0.85 * noises[-3]:
+        if len(noises) > 32 or (len(noises) > 5 and noise > 0.85 * noises[-3]):
             break
         pull = np.append(function.coefficients / prior, np.zeros(start.size))
-        step = ridge.step(residuals / np.sqrt(noise), pull)[len(prior) :].reshape(start.shape) * np.sqrt(
-            0.3 / len(start)
-        )
+        step = turn * ridge.step(residuals / np.sqrt(noise), pull)[len(prior) :].reshape(start.shape)
         for length in (1.0, 0.4, 0.1):
             u, _, vt = svd(directions + length * step)
             trial_cost, _, trial, _ = projected(u @ vt, (decay,))
@@ -110,7 +109,5 @@ def fit_ridge(
                 break
         noises.append(noise)
         noise = max(residuals @ residuals / max(freedoms.sum(), 0.5), noise / 300, 1e-26 * size**2)
-    noise = fitted.noise
-    return RidgeFit(
-        function, fitted.left_out, noise * ridge.prediction_variances(tangent(function, prior, probes)), noise
-    )
+    variances = noise * ridge.prediction_variances(tangent(function, prior, probes))
+    return RidgeFit(function, residuals / freedoms, variances, noise)

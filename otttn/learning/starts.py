@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from otttn.network.canonical import Canonical
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
-_SPARSE_TERMS = 150
 _SPARSE_SIZE = 17
 _COUPLINGS = np.outer([-1, 1], 2.0 ** np.arange(-5, 1, 0.5)).ravel()
 _HIGHEST_KERNEL_RANK = 40
@@ -45,6 +44,10 @@ def _wide(measure: Measure) -> Coordinate:
     return families.saturating(measure, natural, 6.0) if families.reach(measure, natural) > 3 else natural
 
 
+def _distinct_shapes(bench: Workbench, *coordinates: Callable[[Measure], Coordinate]) -> list[list[Shape]]:
+    return list(map(list, dict.fromkeys(tuple(bench.shapes(coordinate)) for coordinate in coordinates)))
+
+
 def constant_start(bench: Workbench) -> None:
     shapes, count, mean = bench.shapes(_plain), len(bench.runs), float(bench.runs.mean(bench.y))
     tree = bench.constraints.tree or Tree.balanced(range(bench.law.dimension))
@@ -59,11 +62,12 @@ def sparse_pilot(bench: Workbench) -> tuple[Tensor, float]:
     """The sparse polynomial, and the error down to which its terms are worth keeping."""
     shapes, runs = bench.shapes(_plain), bench.runs
     features = bench.tables(shapes, runs.x, _SPARSE_SIZE)
-    fit = fit_sparse(features, bench.y, runs.weights, _SPARSE_TERMS)
+    most = int(np.clip(len(runs) // 3, 150, 400))
+    fit = fit_sparse(features, bench.y, runs.weights, most)
     count, level = len(fit.terms.weights), rms(fit.left_out)
     noise = level**2 * (1 - count / len(runs))
-    exact = level < 1e-11 + 3 * runs.rounding
-    checked = 0.0 if exact else cross_validated_error(features, bench.y, runs.weights, _SPARSE_TERMS)
+    exact = level < 1e-11 + 3 * runs.floor
+    checked = 0.0 if exact else cross_validated_error(features, bench.y, runs.weights, most)
     probes = bench.tables(shapes, bench.judge.probes.x, _SPARSE_SIZE)
     evidence = Evidence(fit.left_out, noise * fit.variances(probes), noise, count, checked=checked)
     level = np.sqrt(level * max(level, checked)) + 1e-13
@@ -78,12 +82,12 @@ def sparse_start(bench: Workbench, tensor: Tensor, level: float) -> Iterator[Ref
     yield bench.refine("sparse", bench.compact(tensor, level, 0.2), bench.shapes(_plain), 0.0, level**2, True)
 
 
-def kernel_evidence(fit: KernelFit) -> Evidence:
+def _kernel_evidence(fit: KernelFit) -> Evidence:
     return Evidence(fit.left_out, fit.variances, fit.noise, tuned=fit.tuned)
 
 
 def _entered_kernel(bench: Workbench, origin: str, fit: KernelFit, shapes: Sequence[Shape]) -> Tensor:
-    evidence = kernel_evidence(fit)
+    evidence = _kernel_evidence(fit)
     error = np.sqrt(max(bench.judge.own_error(evidence) ** 2 - fit.noise, 0.02 * fit.noise))
     tensor = bench.network(fit.terms(), shapes, 0.1 * min(error, rms(fit.left_out)), _HIGHEST_KERNEL_RANK)
     candidate = bench.enter_copy(origin, tensor, shapes, fit.mean, evidence, fit(bench.judge.probes.x))
@@ -102,14 +106,12 @@ def kernel_starts(bench: Workbench) -> Iterator[Refined]:
     kernel, shapes = stationary_kernel(bench)
     fits.append(("stationary kernel", fit_kernel(kernel, bench.runs, bench.judge.probes.x), shapes))
     start = None
-    for option in dict.fromkeys(
-        tuple(bench.shapes(c)) for c in (families.bounded_coordinate, families.natural_coordinate)
-    ):
+    for option in _distinct_shapes(bench, families.bounded_coordinate, families.natural_coordinate):
         fit = fit_kernel(SpectralKernel(bench.bases(option)), bench.runs, bench.judge.probes.x, start)
-        fits.append(("spectral kernel", fit, list(option)))
+        fits.append(("spectral kernel", fit, option))
         start = fit.parameters
-    fits.sort(key=lambda each: bench.judge.own_error(kernel_evidence(each[1])))
-    errors = [bench.judge.own_error(kernel_evidence(fit)) for _, fit, _ in fits]
+    fits.sort(key=lambda each: bench.judge.own_error(_kernel_evidence(each[1])))
+    errors = [bench.judge.own_error(_kernel_evidence(fit)) for _, fit, _ in fits]
     tensors = [_entered_kernel(bench, *each) for each, error in zip(fits, errors) if error <= 2 * errors[0]]
     if tensors:
         level = min(errors[0], 2 * rms(fits[0][1].left_out))
@@ -117,9 +119,9 @@ def kernel_starts(bench: Workbench) -> Iterator[Refined]:
         yield bench.refine("kernel", tensor, fits[0][2], 0.0, level**2, False)
 
 
-def _rank_one(bench: Workbench, shapes: Sequence[Shape], size: int) -> tuple[Tensor, float]:
+def _rank_one(bench: Workbench, shapes: Sequence[Shape]) -> tuple[Tensor, float]:
     """From a regression of the logarithm if the output keeps its sign, since sweeps can stall on strong products."""
-    data = Observations(bench.runs, [basis.truncated(size) for basis in bench.bases(shapes)])
+    data = Observations(bench.runs, [basis.truncated(3) for basis in bench.bases(shapes)])
     tensor = Tensor.constant(bench.best.function.tensor.tree, data.sizes, np.ones(1))
     if np.all(bench.y * bench.y[0] > 0):
         logs, physical = np.log(np.abs(bench.y)), bench.shapes(families.physical_coordinate)
@@ -127,7 +129,7 @@ def _rank_one(bench: Workbench, shapes: Sequence[Shape], size: int) -> tuple[Ten
         centred = design - design.mean(axis=0)
         slopes = np.linalg.solve(centred.T @ centred + np.eye(design.shape[1]), centred.T @ logs)
         factors, first = [], 0
-        for own, table in zip(bench.tables(physical, bench.columns, 3), bench.tables(shapes, bench.columns, size)):
+        for own, table in zip(bench.tables(physical, bench.columns, 3), bench.tables(shapes, bench.columns, 3)):
             factor = np.exp(np.clip(own[:, 1:] @ slopes[first : first + own.shape[1] - 1], -30, 30))
             factors.append(np.linalg.lstsq(table, factor, rcond=None)[0])
             first += own.shape[1] - 1
@@ -139,10 +141,9 @@ def _rank_one(bench: Workbench, shapes: Sequence[Shape], size: int) -> tuple[Ten
 
 
 def product_starts(bench: Workbench) -> Iterator[Refined]:
-    options = dict.fromkeys(tuple(bench.shapes(c)) for c in (families.physical_coordinate, _untransformed))
     fits = []
-    for shapes in options:
-        tensor, level = _rank_one(bench, shapes, 3)
+    for shapes in _distinct_shapes(bench, families.physical_coordinate, _untransformed):
+        tensor, level = _rank_one(bench, shapes)
         fits.append(bench.refine("product", tensor, shapes, 0.0, min(2 * level, 1.0) ** 2, False))
     yield min(fits, key=lambda each: each.candidate.promise)
 

@@ -73,7 +73,7 @@ class Workbench:
 
     @property
     def goal(self) -> float:
-        return max(_ENOUGH, self.judge.score_for(self.constraints.tolerance or 0.0), 3 * self.runs.rounding)
+        return max(_ENOUGH, self.judge.score_for(self.constraints.tolerance or 0.0), 3 * self.runs.floor)
 
     @property
     def is_done(self) -> bool:
