@@ -1,11 +1,13 @@
 """Budgets, tolerances and the safety of model runs."""
 
+import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import openturns as ot
@@ -208,6 +210,14 @@ def test_a_journal_is_only_for_its_own_problem(tmp_path):
     path.write_text("not a database, but long enough to be read as one")
     with pytest.raises(ValueError, match="cannot be used"):
         finished(SMOOTH, cube(3), Journal=path)
+
+
+def test_a_version_1_journal_still_serves(tmp_path):
+    path = shutil.copy(Path(__file__).with_name("fixtures") / "version1.journal", tmp_path)
+    model = ot.SymbolicFunction(["a", "b", "c"], ["exp(a * b / 2) + sin(c)"])
+    result = finished(model, cube(3), Journal=path, MaximumCallsNumber=30)
+    assert (result.getInputSample().getSize(), model.getEvaluationCallsNumber()) == (30, 0)
+    assert_allclose(result.getOutputSample(), model(result.getInputSample()))
 
 
 def test_a_larger_budget_builds_on_the_journal(tmp_path):

@@ -137,19 +137,23 @@ class HOPCAAlgorithm(Algorithm):
         """What a journal must agree on. A Python model's code cannot be seen from here, but a formula can."""
         marginals = [self._distribution.getMarginal(index) for index in range(self._dimension)]
         evaluation = self._model.getEvaluation()
+        symbolic = class_name(evaluation) == "SymbolicEvaluation"
         copula = None if is_independent(self._distribution) else self._distribution.getCopula()
         return {
             "input names": list(self._model.getInputDescription()),
             "output names": self._output_names,
-            "model parameters": [*self._model.getParameter(), 0.0],
-            "formulas": str(evaluation) if class_name(evaluation) == "SymbolicEvaluation" else "",
+            "model parameters": list(self._model.getParameter()),
+            "formulas": list(evaluation.getImplementation().getFormulas()) if symbolic else [],
             "marginals": [[m.computeQuantile(level)[0] for level in (0.01, 0.2, 0.45, 0.7, 0.99)] for m in marginals],
-            "copula parameters": [0.0] if copula is None else [1.0, *copula.getParameter()],
+            "copula parameters": None if copula is None else list(copula.getParameter()),
         }
 
-    def _is_adaptive(self) -> bool:
+    def _most_runs(self) -> int:
         """Prescribed ranks bound the runs of a pass by themselves."""
-        return self._ranks is None
+        if self._budget is not None or self._ranks is not None:
+            return self._budget or MOST_CALLS
+        ambitious = self._tolerance is not None or not self._refinement
+        return int(default_budget(self._dimension, ambitious) * (self._options.sampling_factor or 1))
 
     def run(self) -> None:
         self._seed = draw_seed() if self._seed is None else self._seed
@@ -163,9 +167,6 @@ class HOPCAAlgorithm(Algorithm):
             law = law_of(self._distribution, rng)
             constraints = self._constraints(law)
             constraints.check_sizes(len(self._output_names))
-            budget = self._budget or (
-                default_budget(self._dimension, self._tolerance) if self._is_adaptive() else MOST_CALLS
-            )
             bar = stack.enter_context(progress_bar("Running the model", " runs", self._verbose, self._budget))
 
             def report(record: Record) -> None:
@@ -177,7 +178,7 @@ class HOPCAAlgorithm(Algorithm):
                 bar.update(len(points))
 
             runner = ModelRunner(self._model, self._executor, self.getBlockSize(), on_finished)
-            oracle = Oracle(runner, len(self._output_names), budget, self._finished)
+            oracle = Oracle(runner, len(self._output_names), self._most_runs(), self._finished)
             campaign = Campaign(oracle, law, constraints, rng, report)
             learner = ActiveLearner(campaign, self._options, limited=self._budget is not None)
             try:

@@ -47,7 +47,7 @@ def _differs(recorded: Any, current: Any) -> bool:
     """Numbers are compared loosely, since another release of OpenTURNS may round them otherwise."""
     if np.shape(recorded) != np.shape(current):
         return True
-    if np.asarray(current).dtype.kind != "f":
+    if np.asarray(current).dtype.kind != "f" or not np.size(current):
         return bool(recorded != current)
     return not np.allclose(recorded, current, rtol=1e-7, atol=1e-9 * np.abs(current).max(axis=-1, keepdims=True))
 

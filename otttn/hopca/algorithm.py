@@ -20,6 +20,7 @@ from otttn.linear.truncation import rank_within
 from otttn.network.constraints import Constraints, check_core_size
 from otttn.network.function import TensorFunction
 from otttn.network.pairing import paired_tree
+from otttn.network.rearranging import with_lighter_tree
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
@@ -107,6 +108,10 @@ class Hopca:
                 steps.append(self._root(children, basis) if last else self._principal(children, ranks[node], basis))
             nodes.update(zip(ready, run_together(steps, self._scaled_model)))
         tensor = Tensor(tree, [nodes[node].core for node in range(len(tree))])
+        if self._constraints.adapt_tree and self._constraints.ranks is None:
+            lighter = with_lighter_tree(tensor, 0.1 * self._share, self._rng)
+            if lighter.storage < tensor.storage and max(lighter.ranks[:-1]) <= max(tensor.ranks[:-1]):
+                tensor = lighter
         return replace(TensorFunction.of(tensor, bases), scale=self._scale)
 
     def last_terms(self, function: TensorFunction) -> np.ndarray:

@@ -20,9 +20,9 @@ _RUNS_TO_CALL_IT_CONSTANT = 300
 _RUNS_BEFORE_A_PASS = 700
 
 
-def default_budget(dimension: int, tolerance: float | None) -> int:
+def default_budget(dimension: int, ambitious: bool) -> int:
     """For a user who set none: small with no settings at all, and a safety net behind a tolerance."""
-    return max(300, 40 * dimension) if tolerance is None else max(3000, 300 * dimension)
+    return max(3000, 300 * dimension) if ambitious else max(300, 40 * dimension)
 
 
 class ActiveLearner:
@@ -45,6 +45,9 @@ class ActiveLearner:
         too_large = constraints.ranks and max(core.size for core in outcome.function.tensor.cores) > LARGEST_SOLVE
         if not refine or self._meets(outcome) or too_large:
             return outcome
+        if not self._limited:
+            more = default_budget(campaign.law.dimension, constraints.tolerance is not None)
+            campaign.oracle.budget = min(campaign.oracle.budget, campaign.oracle.count + more)
         return min(self._sequential(may_pass=False), outcome, key=lambda each: each.errors.max())
 
     def _meets(self, outcome: Outcome) -> bool:

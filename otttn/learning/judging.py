@@ -17,7 +17,7 @@ from otttn.network.function import TensorFunction
 from otttn.network.gauge import input_spectra
 
 _PROBES = 1500
-_OPTIMISM = 0.09
+_OPTIMISM = 0.13
 _DEEPEST_LEVEL = 3e-5
 
 
@@ -26,7 +26,8 @@ class Candidate:
     """A function with its values at the probes, its weighted leave-one-out residuals and its estimated error.
 
     `own` is that error before other candidates are heard, and `promise` its typical error, tails and
-    overfitting aside. A reference chose no coefficient on the runs, which makes its estimate reliable.
+    overfitting aside. `spent` is the number of coefficients it chose, per run. A reference chose
+    none, which makes its estimate reliable.
     """
 
     origin: str
@@ -37,7 +38,11 @@ class Candidate:
     own: float
     noise: float
     promise: float
-    is_reference: bool
+    spent: float
+
+    @property
+    def is_reference(self) -> bool:
+        return self.spent == 0
 
     @property
     def merit(self) -> float:
@@ -98,6 +103,10 @@ def _beyond_the_probes(measure: Measure) -> tuple[np.ndarray, np.ndarray]:
     return x[outside], weights[outside]
 
 
+def _handicap(spent: float) -> float:
+    return (1 - min(spent, 0.65)) ** -0.75
+
+
 def _raised(error: float, square: float, most: float) -> float:
     return min(max(error, max(square, 0.0) ** 0.5), most)
 
@@ -126,7 +135,7 @@ class Judge:
     def own_error(self, evidence: Evidence) -> float:
         count = len(evidence.left_out)
         error = np.sqrt((np.mean(evidence.left_out**2) + evidence.noise + self.mean(evidence.variances)) / 2)
-        error *= (1 - min(evidence.chosen / count, 0.65)) ** -0.75 * (1 + evidence.tuned / count) ** 0.5
+        error *= _handicap(evidence.chosen / count) * (1 + evidence.tuned / count) ** 0.5
         # With only a handful of runs to spare, a good score is most often luck.
         error = max(error, min(30 * error, 1.0) * np.exp(-((max(count - evidence.chosen, 0) / 6) ** 2)))
         return float(np.nan_to_num(max(error, evidence.checked), nan=np.inf))
@@ -139,8 +148,11 @@ class Judge:
         """
         if winner.is_reference or self._designed or self.validation is not None or not 0 < winner.error < 1:
             return winner.error
-        unexplained_by_noise = max(1 - winner.noise / winner.error**2, 0.0)
-        return winner.error ** (1 - _OPTIMISM * unexplained_by_noise)
+        beyond_noise = max(1 - winner.noise / winner.error**2, 0.0)
+        exponent = 1 - _OPTIMISM * beyond_noise * min(1.0, 0.3 + 3 * winner.spent)
+        # That allowance takes the place of the score's handicap for freedom, rather than adding to it.
+        replaced = beyond_noise * min(1.0, -np.log10(winner.error) / 4)
+        return float(winner.error**exponent / _handicap(winner.spent) ** replaced)
 
     def score_for(self, tolerance: float) -> float:
         """A score that is sure to be reported within the tolerance."""
@@ -189,5 +201,5 @@ class Judge:
         if self.validation is not None:
             error = rms(self.validation.errors(function))
         promise = float(np.sqrt(evidence.noise + np.median(evidence.variances)))
-        reference = evidence.chosen == 0
-        return Candidate(origin, function, values, evidence.left_out, error, own, evidence.noise, promise, reference)
+        spent = evidence.chosen / count
+        return Candidate(origin, function, values, evidence.left_out, error, own, evidence.noise, promise, spent)

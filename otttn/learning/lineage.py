@@ -79,9 +79,10 @@ def _reshaped(bench: Workbench, head: Refined, changes: dict[int, Change]) -> Re
 
 
 def _grown(bench: Workbench, head: Refined, echelon: bool, kind: str, clean: bool) -> Refined:
-    fit, level = head.fit, np.sqrt(head.fit.noise)
+    fit, deviation = head.fit, np.sqrt(head.fit.noise)
+    level = bench.resolved(deviation, head.fit.freedom)
     # Ranks that earlier growth left half used would otherwise draw the search for new ones.
-    base = bench.pruned(fit.tensor, level * (0.3 if clean else len(bench.runs) ** -0.5))
+    base = bench.pruned(fit.tensor, 0.3 * level if clean else deviation / np.sqrt(len(bench.runs)))
     features = bench.tables(head.shapes, bench.runs.x)
     if kind != "smoothed":
         terms = modulated_terms(fit, base, features) if kind == "modulated" else widening_terms(fit, base)

@@ -59,7 +59,7 @@ def constant_start(bench: Workbench) -> None:
 
 
 def sparse_pilot(bench: Workbench) -> tuple[Tensor, float]:
-    """The sparse polynomial, and the error down to which its terms are worth keeping."""
+    """Enters the sparse polynomial; returns a start for refinement made of it, and its residual's size."""
     shapes, runs = bench.shapes(_plain), bench.runs
     features = bench.tables(shapes, runs.x, _SPARSE_SIZE)
     most = int(np.clip(len(runs) // 3, 150, 400))
@@ -75,11 +75,11 @@ def sparse_pilot(bench: Workbench) -> tuple[Tensor, float]:
     if exact:
         tensor = bench.lighter(tensor, level)
     bench.enter_copy("sparse", tensor, shapes, 0.0, evidence, fit.terms.values(probes))
-    return tensor, level
+    return tensor if bench.is_done else bench.compact(tensor, bench.resolved(level, count), 0.2), level
 
 
 def sparse_start(bench: Workbench, tensor: Tensor, level: float) -> Iterator[Refined]:
-    yield bench.refine("sparse", bench.compact(tensor, level, 0.2), bench.shapes(_plain), 0.0, level**2, True)
+    yield bench.refine("sparse", tensor, bench.shapes(_plain), 0.0, level**2, True)
 
 
 def _kernel_evidence(fit: KernelFit) -> Evidence:
@@ -115,7 +115,8 @@ def kernel_starts(bench: Workbench) -> Iterator[Refined]:
     tensors = [_entered_kernel(bench, *each) for each, error in zip(fits, errors) if error <= 2 * errors[0]]
     if tensors:
         level = min(errors[0], 2 * rms(fits[0][1].left_out))
-        tensor = bench.compact(tensors[0], level, 0.5)
+        uncertainty = np.sqrt(bench.judge.mean(fits[0][1].variances))
+        tensor = bench.compact(tensors[0], min(level, 2 * uncertainty + 0.1 * level), 0.5)
         yield bench.refine("kernel", tensor, fits[0][2], 0.0, level**2, False)
 
 

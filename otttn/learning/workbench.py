@@ -130,6 +130,10 @@ class Workbench:
         tensor = self.pruned(fit.tensor, 0.2 * np.sqrt(fit.noise / len(self.runs)) + 1e-14)
         return Refined(self.enter(origin, tensor, shapes, fit.intercept, evidence), fit, shapes, echelon)
 
+    def resolved(self, level: float, freedom: float) -> float:
+        """The size of the terms that a fit with this residual can resolve: far less, when runs are plentiful."""
+        return level * min(1.0, 2 * np.sqrt((freedom + 1) / len(self.runs)))
+
     def pruned(self, tensor: Tensor, cut: float) -> Tensor:
         """Without the singular values under the cut."""
         return truncated(tensor, lambda _, values: int(np.clip(np.sum(values > cut), 1, self.highest_rank)))
