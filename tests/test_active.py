@@ -12,11 +12,14 @@ from pathlib import Path
 import numpy as np
 import openturns as ot
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import Problem, borehole, cube, henon_heiles
 
 import otttn
 from otttn import AccuracyWarning, ModelError
+from otttn.hopca.oracle import Oracle, keys_of
 from otttn.linear.designs import most_informative
 
 SMOOTH = ot.SymbolicFunction(["a", "b", "c"], ["exp(a * b / 2) + sin(c)"])
@@ -218,6 +221,22 @@ def test_a_version_1_journal_still_serves(tmp_path):
     result = finished(model, cube(3), Journal=path, MaximumCallsNumber=30)
     assert (result.getInputSample().getSize(), model.getEvaluationCallsNumber()) == (30, 0)
     assert_allclose(result.getOutputSample(), model(result.getInputSample()))
+
+
+@given(st.lists(st.lists(st.integers(0, 25), max_size=12), max_size=6), st.permutations(range(26)), st.integers(0, 20))
+def test_the_oracle_keeps_its_budget_whatever_an_earlier_attempt_ran(batches, order, earlier):
+    calls = []
+
+    def runner(points):
+        calls.extend(points[:, 0])
+        yield np.arange(len(points)), 2 * points
+
+    known = dict(zip(keys_of(np.array(order[:earlier], dtype=float)[:, None]), 2.0 * np.array(order)[:, None]))
+    oracle = Oracle(runner, 1, 20, known)
+    for batch in batches:
+        points = oracle.affordable(np.array(batch, dtype=float)[:, None])
+        assert_array_equal(oracle(points), 2 * points)
+    assert len({*calls, *order[:earlier]}) == len(calls) + earlier <= 20
 
 
 def test_a_larger_budget_builds_on_the_journal(tmp_path):

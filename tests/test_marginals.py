@@ -14,7 +14,12 @@ from otttn.bases import families
 from otttn.bases.basis import polynomials
 
 # Two are abstract. The default posterior's density integrates to 1.009, and the network's is a finite difference.
-UNUSABLE = {"DistributionImplementation", "EllipticalDistribution", "PosteriorDistribution", "CumulativeDistributionNetwork"}
+UNUSABLE = {
+    "DistributionImplementation",
+    "EllipticalDistribution",
+    "PosteriorDistribution",
+    "CumulativeDistributionNetwork",
+}
 # Adaptive quadrature cannot integrate these poles to 1e-8, so they are checked against their Gauss rules.
 WITH_POLES = {"Arcsine", "ChiSquare"}
 
@@ -76,7 +81,12 @@ def gram_by_quadrature(law, basis):
     # In the variable asinh((x - middle) / width), long tails are short.
     breaks = [cut for piece in basis.pieces for cut in piece.cuts]
     cuts = np.array(
-        [0.0, *law.getSingularities(), *breaks, *np.ravel(law.computeQuantile([1e-9, 0.01, 0.25, 0.75, 0.99, 1 - 1e-9]))]
+        [
+            0.0,
+            *law.getSingularities(),
+            *breaks,
+            *np.ravel(law.computeQuantile([1e-9, 0.01, 0.25, 0.75, 0.99, 1 - 1e-9])),
+        ]
     )
     ends, points = (
         np.arcsinh((np.array([low, high]) - middle) / width).clip(-160, 160),

@@ -47,8 +47,12 @@ class Oracle:
         return list(new)
 
     def affordable(self, points: np.ndarray) -> np.ndarray:
-        """The distinct points that have not been used yet, as far as the budget goes."""
-        return points_of(self._unused(keys_of(points))[: self.remaining], points.shape[1])
+        """As many of the leading points as the budget allows."""
+        keys = keys_of(points)
+        # Dropping a point can let an earlier attempt's run of it join the study, which leaves less room again.
+        while (excess := len(self._unused(keys)) - self.remaining) > 0:
+            keys = keys[:-excess]
+        return points[: len(keys)]
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         keys = keys_of(points)

@@ -44,9 +44,10 @@ class Campaign:
 
     def add(self, points: np.ndarray) -> bool:
         """Run the model where the budget allows, and tell whether any point was new."""
-        new = self.oracle.affordable(points)
-        self.oracle(new)
-        return len(new) > 0
+        points = self.oracle.affordable(points)
+        before = self.oracle.count
+        self.oracle(points)
+        return self.oracle.count > before
 
     def _deviations(self, function: TensorFunction) -> np.ndarray:
         sampled = TensorFunction.of(function.tensor, function.bases)(self._sample).std(axis=0) * function.scale
@@ -83,13 +84,12 @@ class Campaign:
     def checked(self, outcome: Outcome, size: int = 0) -> Outcome:
         """With an estimate that takes fresh random runs into account, if the budget leaves any."""
         x, weights = tail_heavy_points(self.law, max(size, check_size(self.oracle.count)), self.rng)
-        self.oracle.affordable(x)
-        count = min(len(x), self.oracle.remaining)
-        if count == 0:
+        x = self.oracle.affordable(x)
+        if not len(x):
             return outcome
-        squares = self._squared_errors(outcome.function, x[:count], self.oracle(x[:count]))
+        squares = self._squared_errors(outcome.function, x, self.oracle(x))
         # The model's deviation is at least what the function fails to explain.
-        seen = np.sqrt(np.minimum(np.average(squares, 0, weights[:count]), 1))
+        seen = np.sqrt(np.minimum(np.average(squares, 0, weights[: len(x)]), 1))
         # A few runs can prove an estimate too low, but they rarely meet the worst errors, so hardly too high.
         errors = np.maximum(seen, np.sqrt(0.25 * seen**2 + 0.75 * outcome.errors**2))
         return self._recorded("check", outcome.function, errors)
