@@ -12,6 +12,7 @@ from scipy.special import ndtr
 from otttn.bases.basis import Basis
 from otttn.bases.measure import Measure
 from otttn.linear.designs import least_squares_points, magic_points
+from otttn.linear.products import row_kronecker
 from otttn.network.tensor import along
 
 _SCORES = np.linspace(-5.2, 5.2, 1040)
@@ -92,7 +93,7 @@ def magic_subspace(children: Sequence[Table], coefficients: np.ndarray) -> Table
 
 
 def product_on_shared_points(children: Sequence[Table]) -> Table:
-    values = reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(a), -1), [c.values for c in children])
+    values = reduce(row_kronecker, [child.values for child in children])
     return Table(_joined_inputs(children), np.hstack([child.points for child in children]), values)
 
 

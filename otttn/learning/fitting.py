@@ -79,7 +79,8 @@ def fit(
     """Both `raw` and the validation runs are in the user's units, and so is the function returned."""
     raw = raw.rows(np.flatnonzero(raw.weights > 0))
     units = Units.of(raw.y, raw.weights)
-    runs, scatter = _merged(units.reduced(raw))
+    reduced = units.reduced(raw)
+    runs, scatter = _merged(reduced)
     if len(runs) < 2:
         raise ValueError(f"The sample has {len(runs)} distinct point, but at least 2 are needed.")
     validation = options.validation and units.reduced(options.validation)
@@ -90,4 +91,4 @@ def fit(
         else:
             outcome = learn_by_sweeps(runs, law, constraints, replace(options, validation=validation), rng, report)
     errors = outcome.errors if validation else np.sqrt(outcome.errors**2 + scatter)
-    return in_user_units(replace(outcome, errors=errors), units, units.reduced(raw))
+    return in_user_units(replace(outcome, errors=errors), units, reduced)

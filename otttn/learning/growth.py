@@ -10,6 +10,7 @@ from scipy.linalg import blas
 from otttn.learning.kernel import product_kernel
 from otttn.learning.refinement import Fit
 from otttn.linear.factorisations import cholesky, solve_factored, svd
+from otttn.linear.products import row_kronecker
 from otttn.network.canonical import Canonical
 from otttn.network.gauge import input_spectra, orthogonalised, singular_gauge
 from otttn.network.tensor import Tensor, fold
@@ -130,7 +131,7 @@ def widening_terms(fit: Fit, tensor: Tensor) -> list[Tensor]:
                     spectra[edge - tree.dimension] if edge >= tree.dimension else 0.02 ** np.arange(message.shape[1])
                 )
                 message = message / (values + 1e-300) if edge == tree.dimension + node else message
-                design = (design[:, :, None] * message[:, None]).reshape(len(design), -1)
+                design = row_kronecker(design, message)
                 prior = np.kron(prior, (values / (values[0] + 1e-300)) ** 0.12)
         return design, prior
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from otttn.linear.factorisations import svd
+from otttn.linear.products import row_kronecker
 from otttn.linear.ridge import Ridge
 
 _DEGREES = {1: 30, 2: 16}
@@ -48,7 +49,7 @@ class RidgeFunction:
         for k in range(u.shape[1]):
             factors = [(derivatives if j == k else tables)[:, j, degrees] for j, degrees in enumerate(self.degrees.T)]
             slopes[:, k] *= np.prod(factors, axis=0) @ self.coefficients
-        return (z[:, :, None] * slopes[:, None]).reshape(len(z), -1)
+        return row_kronecker(z, slopes)
 
 
 @dataclass(frozen=True, eq=False)

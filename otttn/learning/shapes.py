@@ -15,6 +15,7 @@ from otttn.bases.basis import Basis, polynomials
 from otttn.bases.coordinate import IDENTITY, Coordinate
 from otttn.bases.measure import Measure
 from otttn.learning.refinement import Fit, Model
+from otttn.linear.products import row_kronecker
 
 _MOST_KNOTS = 4
 _DECIDING_FUNCTIONS = 3
@@ -100,7 +101,7 @@ class _LeafProblem:
         self._scales = np.linalg.norm(core[1:], axis=0) + 1e-30
 
     def _design(self, values: np.ndarray) -> np.ndarray:
-        rows = self._complement((values[:, :, None] * self.down[:, None]).reshape(len(values), -1))
+        rows = self._complement(row_kronecker(values, self.down))
         return np.vstack([rows, np.kron(self._ties @ values, self._strengths)])
 
     def cost(self, basis: Basis) -> tuple[float, int]:

@@ -11,12 +11,9 @@ from otttn.kernels.gram import normal_equations
 from otttn.kernels.lanes import empty_blocks, from_blocks
 from otttn.kernels.machine import send
 from otttn.linear.factorisations import qr
+from otttn.linear.products import row_kronecker
 from otttn.network.gauge import orthogonalised
 from otttn.network.tensor import Tensor, along, fold, unfold
-
-
-def _kronecker(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return (a[:, :, None] * b[:, None]).reshape(len(a), -1, a.shape[2])
 
 
 class Environment:
@@ -60,7 +57,9 @@ class Environment:
         return normal_equations(a, b, c, targets)
 
     def design(self) -> np.ndarray:
-        return from_blocks(reduce(_kronecker, [self._messages[edge] for edge in self._edges[self.centre]]), self.count)
+        return from_blocks(
+            reduce(row_kronecker, [self._messages[edge] for edge in self._edges[self.centre]]), self.count
+        )
 
     def values(self) -> np.ndarray:
         *others, last = [self._messages[edge] for edge in self._edges[self.centre]]
@@ -71,7 +70,7 @@ class Environment:
         """Exactly `count` messages with the same Kronecker product."""
         if len(messages) > count:
             spare = len(messages) - count + 1
-            return [np.ascontiguousarray(reduce(_kronecker, messages[:spare])), *messages[spare:]]
+            return [np.ascontiguousarray(reduce(row_kronecker, messages[:spare])), *messages[spare:]]
         return [self._ones] * (count - len(messages)) + messages
 
     def _send(self, node: int, axis: int, matrix: np.ndarray) -> None:
