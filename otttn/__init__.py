@@ -5,9 +5,12 @@ from otttn.api.arguments import AccuracyWarning
 from otttn.api.bases import HaarWaveletBasis, PiecewisePolynomialBasis, PolynomialBasis, TrigonometricBasis
 from otttn.api.execution import ModelError
 from otttn.api.passive import TreeTensorAlgorithm
+from otttn.api.reliability import TreeTensorReliabilityAlgorithm, TreeTensorReliabilityResult
 from otttn.api.result import TreeTensorResult
+from otttn.api.shapley import TreeTensorShapleyEffects
 from otttn.api.sobol import TreeTensorSobolIndices
 from otttn.api.tree import DimensionTree
+from otttn.api.validation import TreeTensorValidation
 
 __version__ = "0.1.0"
 
@@ -20,7 +23,11 @@ __all__ = [
     "PiecewisePolynomialBasis",
     "PolynomialBasis",
     "TreeTensorAlgorithm",
+    "TreeTensorReliabilityAlgorithm",
+    "TreeTensorReliabilityResult",
     "TreeTensorResult",
+    "TreeTensorShapleyEffects",
     "TreeTensorSobolIndices",
+    "TreeTensorValidation",
     "TrigonometricBasis",
 ]

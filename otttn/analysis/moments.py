@@ -25,14 +25,14 @@ def split_mean(tensor: Tensor) -> tuple[np.ndarray, Tensor]:
 
 
 def exact_moments(function: TensorFunction) -> tuple[np.ndarray, np.ndarray]:
-    """The mean, and the covariance in units of the function's scale, whose square may overflow."""
+    """The mean, and a factor F: the covariance is F'F in units of the function's scale, whose square may overflow."""
     means, centred = split_mean(function.tensor)
     root = centred.cores[-1].reshape(-1, function.tensor.outputs)
-    return function.offset + function.scale * means, root.T @ root
+    return function.offset + function.scale * means, np.asarray(np.linalg.qr(root, mode="r"))
 
 
 def standard_deviation(function: TensorFunction) -> np.ndarray:
-    return np.sqrt(exact_moments(function)[1].diagonal()) * function.scale
+    return np.linalg.norm(exact_moments(function)[1], axis=0) * function.scale
 
 
 def conditional_expectation(function: TensorFunction, kept: Sequence[int]) -> TensorFunction:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from otttn.api.arguments import AccuracyWarning, as_integer, as_positive, default_names
-from otttn.api.bases import HIGHEST_DEGREE, PolynomialBasis, UnivariateBasis, as_basis
-from otttn.api.result import Study, TreeTensorResult
+from otttn.api.bases import HIGHEST_DEGREE, PolynomialBasis, UnivariateBasis, as_basis, from_plain, to_plain
+from otttn.api.result import TreeTensorResult
+from otttn.api.study import Study
 from otttn.api.tree import DimensionTree
 from otttn.bases.law import InputLaw
 from otttn.network.constraints import Constraints
@@ -19,10 +19,20 @@ from otttn.network.tree import Tree
 
 MOST_INPUTS = 2000
 HIGHEST_RANK = 1000
-_POOR_ERROR = 0.1**0.5
 
 
-class Algorithm:
+class Verbose:
+    _verbose: bool | None = None
+
+    def setVerbose(self, verbose: bool | None) -> None:
+        """Show progress always or never. By default it shows on long work, in terminals and notebooks."""
+        self._verbose = None if verbose is None else bool(verbose)
+
+    def getVerbose(self) -> bool:
+        return bool(self._verbose)
+
+
+class Algorithm(Verbose):
     """Whatever is left unset is chosen from the runs. Passing None to a setter unsets it again."""
 
     def __init__(self, dimension: int) -> None:
@@ -34,7 +44,6 @@ class Algorithm:
         self._maximum_rank: int | None = None
         self._tree: DimensionTree | None = None
         self._tree_adaptation: bool | None = None
-        self._verbose: bool | None = None
         self._result: TreeTensorResult | None = None
 
     def setTolerance(self, tolerance: float | None) -> None:
@@ -97,17 +106,31 @@ class Algorithm:
             return self._tree is None and not isinstance(self._ranks, list)
         return self._tree_adaptation
 
-    def setVerbose(self, verbose: bool | None) -> None:
-        """Show progress always or never. By default it shows on long work, in terminals and notebooks."""
-        self._verbose = None if verbose is None else bool(verbose)
-
-    def getVerbose(self) -> bool:
-        return bool(self._verbose)
-
     def getResult(self) -> TreeTensorResult:
         if self._result is None:
             raise RuntimeError("There is no result yet: call run() first.")
         return self._result
+
+    def _settings(self) -> dict[str, Any]:
+        """As plain data, from which `_restore` repeats them."""
+        tree = self._tree and self._tree._tree
+        return {
+            "Tolerance": self._tolerance,
+            "Degree": self._degree,
+            "Ranks": self._ranks,
+            "MaximumRank": self._maximum_rank,
+            "TreeAdaptation": self.getTreeAdaptation(),
+            "Bases": list(map(to_plain, self._families(self._bases))),
+            "Tree": tree and [tree.dimension, tree.children],
+        }
+
+    def _restore(self, settings: dict[str, Any]) -> None:
+        for name, value in settings.items():
+            if name == "Bases":
+                value = list(map(from_plain, value))
+            elif name == "Tree" and value is not None:
+                value = DimensionTree(Tree(value[0], tuple(map(tuple, value[1]))))
+            getattr(self, f"set{name}")(value)
 
     def _check_one_per_input(self, values: Sequence[Any], what: str) -> None:
         if len(values) != self._dimension:
@@ -147,20 +170,8 @@ class Algorithm:
 
     def _finish(self, study: Study, tolerance: float | None) -> None:
         """Keep the result before warning, so that it survives warnings turned into errors."""
-        reasons = list(study.warnings)
-        worst = int(np.argmax(study.errors))
-        error, name = study.errors[worst], study.output_names[worst]
-        if error > _POOR_ERROR:
-            reasons.append(
-                f"The metamodel of {name} is poor: its estimated error is {error:.2g} (Q2 = {1 - error**2:.2f}). "
-                "More runs are needed, or the output is mostly noise."
-            )
-        if tolerance is not None and error > tolerance:
-            reasons.append(
-                f"The tolerance of {tolerance:.2g} was missed: the estimated error of {name} is {error:.2g}."
-            )
-        self._result = TreeTensorResult(replace(study, warnings=tuple(reasons)))
-        for reason in reasons:
+        self._result = TreeTensorResult(study.with_warnings(tolerance))
+        for reason in self._result.getWarnings():
             warnings.warn(reason, AccuracyWarning, stacklevel=3)
 
 

@@ -88,6 +88,12 @@ def as_positive(value: Any, what: str) -> float:
     return float(value)
 
 
+def as_level(value: Any) -> float:
+    if as_positive(value, "confidence level") >= 1:
+        raise ValueError(f"The confidence level must be under 1, not {value}.")
+    return float(value)
+
+
 def as_indices(values: Any, what: str, count: int) -> list[int]:
     """One index or several, distinct and below `count`."""
     indices = [as_integer(value, what, 0, count - 1) for value in ([values] if np.ndim(values) == 0 else values)]

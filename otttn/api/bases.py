@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -107,6 +107,19 @@ class TrigonometricBasis(UnivariateBasis):
 
     def _is_open(self) -> bool:
         return self.frequency is None
+
+
+def to_plain(family: Any) -> dict[str, Any] | None:
+    if family is None:
+        return None
+    return {"class": type(family).__name__, **{k: np.asarray(value).tolist() for k, value in asdict(family).items()}}
+
+
+def from_plain(plain: dict[str, Any] | None) -> UnivariateBasis | None:
+    if plain is None:
+        return None
+    kind = {kind.__name__: kind for kind in UnivariateBasis.__subclasses__()}[plain["class"]]
+    return kind(**{name: value for name, value in plain.items() if name != "class"})
 
 
 def as_basis(family: Any) -> UnivariateBasis | None:

@@ -7,8 +7,9 @@ import openturns as ot
 from scipy.special import ndtr, ndtri, roots_hermitenorm
 from scipy.stats import qmc
 
+from otttn.analysis.derivatives import mean_square_slopes
 from otttn.api.arguments import class_name
-from otttn.api.marginals import own_random_stream
+from otttn.api.marginals import is_independent, measure_of, own_random_stream
 from otttn.network.function import TensorFunction
 
 _SOBOL_POINTS = 2**17
@@ -43,9 +44,21 @@ def _rule(distribution: ot.Distribution) -> tuple[np.ndarray, np.ndarray]:
 
 
 def integrated_moments(function: TensorFunction, distribution: ot.Distribution) -> tuple[np.ndarray, np.ndarray]:
-    """The mean, and the covariance in units of the function's scale."""
+    """As `exact_moments` gives them for independent inputs."""
     points, weights = _rule(distribution)
-    values = TensorFunction.of(function.tensor, function.bases)(points)
-    mean = np.average(values, axis=0, weights=weights)
-    covariance = np.cov(values - values[0], rowvar=False, aweights=weights, bias=True)
-    return function.offset + function.scale * mean, np.atleast_2d(covariance)
+    narrow, mixing = function.narrowed()
+    values = narrow(points)
+    shifts = values - values[0]
+    shift = np.average(shifts, axis=0, weights=weights)
+    factor = np.linalg.qr((shifts - shift) * np.sqrt(weights / weights.sum())[:, None], mode="r")
+    return function.offset + function.scale * ((values[0] + shift) @ mixing), factor @ mixing
+
+
+def mean_square_gradient(function: TensorFunction, distribution: ot.Distribution) -> np.ndarray:
+    """Of one output; exact if the inputs are independent."""
+    if is_independent(distribution):
+        cuts = [sorted({cut for piece in basis.pieces for cut in piece.cuts}) for basis in function.bases]
+        rules = [measure_of(distribution.getMarginal(index)).rule(own) for index, own in enumerate(cuts)]
+        return mean_square_slopes(function, rules)
+    points, weights = _rule(distribution)
+    return np.average(function.gradient(points)[..., 0] ** 2, axis=0, weights=weights)

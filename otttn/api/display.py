@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-_MOST_ROWS = 20
+MOST_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,12 @@ class Summary:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     warnings: Sequence[str] = ()
+    rows_left_out: int = 0
 
     def _lines(self) -> list[Sequence[str]]:
-        hidden = len(self.rows) - _MOST_ROWS
+        hidden = len(self.rows) + self.rows_left_out - MOST_ROWS
         more = [[f"({hidden} more)", *[""] * (len(self.header) - 1)]] if hidden > 0 else []
-        return [self.header, *self.rows[:_MOST_ROWS], *more]
+        return [self.header, *self.rows[:MOST_ROWS], *more]
 
     def text(self) -> str:
         widths = [max(map(len, column)) for column in zip(*self._lines())]
@@ -43,6 +44,21 @@ class Summary:
         # The class keeps notebooks from reading dollar signs in names as formulas.
         body = f"{tagged('b', [self.title])}<ul>{facts}</ul><table>{table}</table>{warnings}"
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+class Summarised:
+    """Prints as its summary."""
+
+    def _summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __str__(self, *_: Any) -> str:
+        return self._summary().text()
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
 
 
 def shortened(text: str, most: int = 200) -> str:

@@ -25,7 +25,7 @@ from otttn.api.display import progress_bar
 from otttn.api.empirical import empirical_distribution
 from otttn.api.execution import ModelError, ModelRunner
 from otttn.api.marginals import law_of
-from otttn.api.result import Study
+from otttn.api.study import Study
 from otttn.hopca.oracle import Oracle, points_of
 from otttn.learning.alternating import LearningOptions
 from otttn.learning.fitting import fit
@@ -168,6 +168,10 @@ class TreeTensorAlgorithm(Algorithm):
             )
         self._options = replace(self._options, validation=Runs(x, y, np.ones(len(x))))
 
+    def _settings(self) -> dict[str, Any]:
+        names = ("Method", "Regularisation", "ModelSelection")
+        return {**super()._settings(), **{name: getattr(self, f"get{name}")() for name in names}}
+
     def run(self) -> None:
         rng = np.random.default_rng(draw_seed())
         distribution = self.getDistribution()
@@ -192,6 +196,8 @@ class TreeTensorAlgorithm(Algorithm):
             self._y,
             self._input_names,
             self._output_names,
+            self._weights,
+            self._settings(),
             reasons,
         )
         self._finish(study, self._tolerance)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -13,34 +13,22 @@ import numpy as np
 import openturns as ot
 
 from otttn.analysis.moments import conditional_expectation, exact_moments
-from otttn.api.arguments import as_array, as_indices, as_sample
-from otttn.api.dependence import integrated_moments
-from otttn.api.display import Summary, shortened
-from otttn.api.marginals import is_independent
+from otttn.api import graphs
+from otttn.api.arguments import as_array, as_indices, as_integer, as_sample
+from otttn.api.dependence import integrated_moments, mean_square_gradient
+from otttn.api.display import Summarised, Summary, shortened
+from otttn.api.marginals import is_independent, law_of
 from otttn.api.metamodel import as_function
 from otttn.api.recipes import from_recipe, recipe_of
 from otttn.api.storage import Arrays, Header, packed, unpacked, write_atomically
+from otttn.api.study import Study
 from otttn.api.tree import DimensionTree
 from otttn.learning.selection import Record
+from otttn.learning.uncertainty import Uncertainty
 from otttn.network.function import TensorFunction
 
 
-@dataclass(frozen=True, eq=False)
-class Study:
-    """Everything a result holds."""
-
-    function: TensorFunction
-    errors: np.ndarray
-    history: Sequence[Record]
-    distribution: ot.Distribution
-    x: np.ndarray
-    y: np.ndarray
-    input_names: Sequence[str]
-    output_names: Sequence[str]
-    warnings: Sequence[str] = ()
-
-
-class TreeTensorResult(ot.MetaModelResult):
+class TreeTensorResult(Summarised, ot.MetaModelResult):
     """A tree tensor network metamodel, with the runs it was built from and an estimate of its error."""
 
     def __init__(self, study: Study) -> None:
@@ -61,13 +49,15 @@ class TreeTensorResult(ot.MetaModelResult):
             "outputs": study.output_names,
             "warnings": study.warnings,
             "history": [astuple(record) for record in study.history],
+            "settings": study.settings,
             **header,
         }
-        return packed(study.function, header, {"x": study.x, "y": study.y, "errors": study.errors, **arrays})
+        arrays = {"x": study.x, "y": study.y, "weights": study.weights, "errors": study.errors, **arrays}
+        return packed(study.function, header, arrays)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole result to one file, which every later release will read."""
-        moments = dict(zip(("mean", "covariance"), self._moments))
+        moments = dict(zip(("mean", "factor"), self._moments))
         write_atomically(path, self._packed({"distribution": recipe_of(self._study.distribution)}, moments))
 
     @staticmethod
@@ -75,14 +65,30 @@ class TreeTensorResult(ot.MetaModelResult):
         """Read a file written by ``save``. No code in it is run, so it need not be trusted."""
         return unpacked(Path(path).read_bytes(), os.fspath(path), _result_from)
 
-    def predict(self, points: Any) -> np.ndarray:
-        """The outputs at many points, as a (points, outputs) array: the fastest way to evaluate."""
+    def _points(self, points: Any) -> np.ndarray:
         x, dimension = as_array(points, "points"), len(self._study.input_names)
         if x.ndim == 1:
             x = x[:, None] if dimension == 1 else x[None]
         if x.ndim != 2 or x.shape[1] != dimension:
             raise ValueError(f"The metamodel has {dimension} inputs, but the points have shape {np.shape(points)}.")
-        return self._study.function(x)
+        return x
+
+    def predict(self, points: Any) -> np.ndarray:
+        """The outputs at many points, as a (points, outputs) array."""
+        return self._study.function(self._points(points))
+
+    @cached_property
+    def _uncertainty(self) -> Uncertainty:
+        rng = np.random.default_rng(0)
+        return Uncertainty(self._study.runs, law_of(self._study.distribution, rng), rng)
+
+    def predictStandardDeviation(self, points: Any) -> np.ndarray:
+        """How far a new run may be from the prediction, noise included, as a (points, outputs) array.
+
+        It is least near the runs, and its mean square under the distribution matches the error estimate.
+        """
+        white, smooth = np.array([(part.white, part.smooth) for part in self._study.error_parts]).T
+        return np.sqrt(white + np.outer(self._uncertainty(self._points(points)), smooth)) * self._study.deviations
 
     def getDistribution(self) -> ot.Distribution:
         return ot.Distribution(self._study.distribution)
@@ -97,6 +103,11 @@ class TreeTensorResult(ot.MetaModelResult):
     def getBasisSizes(self) -> ot.Indices:
         """The number of basis functions of each input: for polynomials, the degree plus one."""
         return ot.Indices(self._study.function.tensor.sizes)
+
+    def getDerivativeMeasures(self, marginalIndex: int = 0) -> ot.Point:
+        """For each input, the mean square of the output's partial derivative (DGSM), in the user's units."""
+        study = self._output(marginalIndex)
+        return ot.Point(mean_square_gradient(study.function, study.distribution))
 
     def getComplexity(self) -> int:
         """The number of coefficients stored in the cores."""
@@ -130,11 +141,11 @@ class TreeTensorResult(ot.MetaModelResult):
         return ot.Point(self._moments[0])
 
     def getStandardDeviation(self) -> ot.Point:
-        return ot.Point(np.sqrt(self._moments[1].diagonal()) * self._study.function.scale)
+        return ot.Point(np.linalg.norm(self._moments[1], axis=0) * self._study.function.scale)
 
     def getCovariance(self) -> ot.CovarianceMatrix:
-        scale = self._study.function.scale
-        covariance = np.triu(self._moments[1] * scale * scale[:, None])
+        factor = self._moments[1] * self._study.function.scale
+        covariance = np.triu(factor.T @ factor)
         return ot.CovarianceMatrix(covariance + np.triu(covariance, 1).T)
 
     def getMarginal(self, indices: int | Sequence[int]) -> TreeTensorResult:
@@ -161,7 +172,7 @@ class TreeTensorResult(ot.MetaModelResult):
         if not is_independent(study.distribution):
             raise ValueError("Conditional expectations need independent inputs, but the distribution has a copula.")
         function = conditional_expectation(study.function, kept)
-        before, after = self._moments[1].diagonal(), exact_moments(function)[1].diagonal()
+        before, after = (np.sum(moments[1] ** 2, axis=0) for moments in (self._moments, exact_moments(function)))
         return TreeTensorResult(
             replace(
                 study,
@@ -170,8 +181,35 @@ class TreeTensorResult(ot.MetaModelResult):
                 distribution=study.distribution.getMarginal(kept),
                 x=study.x[:, kept],
                 input_names=[study.input_names[index] for index in kept],
+                settings={},
             )
         )
+
+    def _output(self, index: int) -> Study:
+        return study_of(self.getMarginal(as_integer(index, "output index", 0, len(self._study.output_names) - 1)))
+
+    def drawTree(self) -> ot.Graph:
+        """The tree, with each edge's rank and each input's name."""
+        return graphs.tree(self._study)
+
+    def drawSingularValues(self) -> ot.Graph:
+        """Each edge's singular values, over the output's deviation. A fast fall means that low ranks suit the model."""
+        return graphs.singular_values(self._study)
+
+    def drawMainEffects(self, marginalIndex: int = 0) -> ot.Graph:
+        """The mean output given each of the most important inputs, against that input's probability level."""
+        if not is_independent(self._study.distribution):
+            raise ValueError("Main effects need independent inputs, but the distribution has a copula.")
+        return graphs.main_effects(self._output(marginalIndex))
+
+    def drawErrorHistory(self) -> ot.Graph:
+        """The candidates' errors against their complexity, or against the runs if the algorithm chose those."""
+        return graphs.error_history(self._study)
+
+    def drawPredictions(self, marginalIndex: int = 0) -> ot.Graph:
+        """Predicted against observed, on the runs that were fitted. ``TreeTensorValidation`` draws held-out runs."""
+        study = self._output(marginalIndex)
+        return graphs.predictions(study.y[:, 0], study.function(study.x)[:, 0], study.output_names[0], "fitted runs")
 
     def _summary(self) -> Summary:
         study = self._study
@@ -189,14 +227,6 @@ class TreeTensorResult(ot.MetaModelResult):
         rows = list(zip(study.output_names, *columns.values()))
         return Summary("Tree tensor network metamodel", facts, ["output", *columns], rows, study.warnings)
 
-    def __str__(self, *_: Any) -> str:
-        return self._summary().text()
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
-
 
 def _result_from(
     function: TensorFunction, header: Header, arrays: Arrays, distribution: ot.Distribution | None = None
@@ -210,11 +240,12 @@ def _result_from(
     if max(map(len, sizes)) > 1:
         raise ValueError("its names, distribution and network do not fit together")
     history = [Record(*fields) for fields in header["history"]]
+    runs = arrays["x"], arrays["y"], inputs, outputs, arrays["weights"]
     result = TreeTensorResult(
-        Study(function, arrays["errors"], history, distribution, arrays["x"], arrays["y"], inputs, outputs, warnings)
+        Study(function, arrays["errors"], history, distribution, *runs, dict(header["settings"]), warnings)
     )
     if "mean" in arrays:
-        result._moments = arrays["mean"], arrays["covariance"]
+        result._moments = arrays["mean"], arrays["factor"]
     return result
 
 

@@ -2,43 +2,42 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import openturns as ot
 
+from otttn.analysis.interactions import largest_interactions
 from otttn.analysis.sobol import VarianceShares
-from otttn.api.arguments import as_indices, as_integer
-from otttn.api.display import Summary
+from otttn.api import graphs
+from otttn.api.arguments import AccuracyWarning, as_indices, as_integer, as_level
+from otttn.api.display import MOST_ROWS, Summarised, Summary
 from otttn.api.marginals import is_independent
 from otttn.api.result import TreeTensorResult, study_of
 
+MOST_INTERACTIONS = 500
+# Main effects are what runs determine best, so they hold little of the metamodel's error.
+_FIRST_ORDER_REACH = 0.3
 
-class TreeTensorSobolIndices:
-    """The metamodel's Sobol indices, exact from its cores, with the getters of ``ot.FunctionalChaosSobolIndices``."""
+
+class TreeTensorSobolIndices(Summarised):
+    """The metamodel's Sobol indices, exact from its cores, with the getters of ``ot.FunctionalChaosSobolIndices``.
+
+    Parameters
+    ----------
+    result : TreeTensorResult
+        A metamodel of independent inputs.
+    """
 
     def __init__(self, result: TreeTensorResult) -> None:
         self._study = study_of(result)
         if not is_independent(self._study.distribution):
             raise ValueError(
                 "Sobol indices need independent inputs, but the distribution has a copula. "
-                "Shapley effects are the measure that stays meaningful under dependence."
+                "Shapley effects stay meaningful under dependence: use TreeTensorShapleyEffects."
             )
-        self._computed: dict[int, VarianceShares] = {}
-
-    def _of_output(self, output: int) -> VarianceShares:
-        if output not in self._computed:
-            self._computed[output] = VarianceShares(self._study.function.marginal([output]).tensor)
-        return self._computed[output]
-
-    def _shares(self, marginalIndex: int) -> VarianceShares:
-        output = as_integer(marginalIndex, "output index", 0, len(self._study.output_names) - 1)
-        if self._of_output(output).is_constant:
-            raise ValueError(
-                f"The metamodel of output {output} ({self._study.output_names[output]}) is constant, "
-                "so it has no Sobol indices."
-            )
-        return self._of_output(output)
+        self._shares, self._level = self._study.shares, 0.95
 
     def _group(self, indices: int | Sequence[int]) -> list[int]:
         return as_indices(indices, "input index", len(self._study.input_names))
@@ -72,22 +71,70 @@ class TreeTensorSobolIndices:
         """The pure interaction index of every pair, with zeros on the diagonal."""
         return ot.SymmetricMatrix(self._shares(marginalIndex).second_order)
 
+    def getLargestInteractions(
+        self, count: int = 10, marginalIndex: int = 0, minimumOrder: int = 2
+    ) -> list[tuple[tuple[int, ...], float]]:
+        """The groups of at least ``minimumOrder`` inputs with the largest pure indices, as (inputs, index) pairs.
+
+        There are fewer than ``count`` if the others are all zero.
+        """
+        count = as_integer(count, "number of interactions", 1, MOST_INTERACTIONS)
+        order = as_integer(minimumOrder, "minimum order", 1)
+        found, certain = largest_interactions(self._shares(marginalIndex).tensor, count, order)
+        if not certain:
+            message = "The variance is spread over so many interactions that larger ones may have been missed."
+            warnings.warn(message, AccuracyWarning, stacklevel=2)
+        return found
+
+    def getMeanDimension(self, marginalIndex: int = 0) -> float:
+        """The mean number of inputs in a term, weighted by variance: 1 for an additive model."""
+        return float(self._shares(marginalIndex).total_order.sum())
+
+    def getAggregatedFirstOrderIndices(self) -> ot.Point:
+        """The outputs' indices, weighted by their variances."""
+        return ot.Point(self._study.aggregated(lambda shares: shares.first_order))
+
+    def getAggregatedTotalOrderIndices(self) -> ot.Point:
+        return ot.Point(self._study.aggregated(lambda shares: shares.total_order))
+
+    def setConfidenceLevel(self, level: float) -> None:
+        """The level of the intervals, 0.95 by default."""
+        self._level = as_level(level)
+
+    def getConfidenceLevel(self) -> float:
+        return self._level
+
+    def _bounds(self, shares: VarianceShares, output: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        parts = self._study.error_parts[int(output)]
+        return [
+            parts.interval(shares.first_order, self._level, _FIRST_ORDER_REACH),
+            parts.interval(shares.total_order, self._level, 1.0),
+        ]
+
+    def getFirstOrderIndicesInterval(self, marginalIndex: int = 0) -> ot.Interval:
+        """For each input, where the true model's index lies, given the metamodel's estimated error."""
+        return ot.Interval(*self._bounds(self._shares(marginalIndex), marginalIndex)[0])
+
+    def getTotalOrderIndicesInterval(self, marginalIndex: int = 0) -> ot.Interval:
+        return ot.Interval(*self._bounds(self._shares(marginalIndex), marginalIndex)[1])
+
+    def draw(self, marginalIndex: int = 0) -> ot.Graph:
+        """The first-order and total indices with their intervals, the most important input at the top."""
+        shares = self._shares(marginalIndex)
+        first, total = self._bounds(shares, marginalIndex)
+        series = {"total": (shares.total_order, *total), "first order": (shares.first_order, *first)}
+        title = f"Sobol indices of {self._study.output_names[int(marginalIndex)]}, with {self._level:.0%} intervals"
+        return graphs.importances(title, self._study.input_names, series)
+
     def _summary(self) -> Summary:
         study, rows = self._study, []
-        for output, name in enumerate(study.output_names):
-            shares = self._of_output(output)
-            if shares.is_constant:
+        for output, name in enumerate(study.output_names[:MOST_ROWS]):
+            if study.shares_or_constant(output).is_constant:
                 rows.append([name, "(constant)", "", ""])
                 continue
+            shares = self._shares(output)
             for index in np.argsort(-shares.total_order, kind="stable"):
                 first, total = shares.first_order[index], shares.total_order[index]
                 rows.append([name, study.input_names[index], f"{first:.4f}", f"{total:.4f}"])
-        return Summary("Sobol indices", {}, ["output", "input", "first order", "total"], rows, study.warnings)
-
-    def __str__(self) -> str:
-        return self._summary().text()
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
+        hidden = max(len(study.output_names) - MOST_ROWS, 0) * len(study.input_names)
+        return Summary("Sobol indices", {}, ["output", "input", "first order", "total"], rows, study.warnings, hidden)

@@ -22,7 +22,7 @@ from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Arrays = dict[str, np.ndarray]
 Header = dict[str, Any]
@@ -86,14 +86,26 @@ def _function(header: Header, arrays: Arrays) -> TensorFunction:
     return TensorFunction(tensor, bases, arrays["offset"], arrays["scale"])
 
 
+def _upgrade_from_version_1(header: Header, arrays: Arrays) -> None:
+    """It kept no settings or weights, and the covariance itself."""
+    header["settings"] = {}
+    if "x" in arrays:
+        arrays["weights"] = np.ones(len(arrays["x"]))
+    if "covariance" in arrays:
+        squares, axes = np.linalg.eigh(arrays["covariance"])
+        arrays["factor"] = (axes * np.sqrt(np.maximum(squares, 0))).T
+
+
 def unpacked(data: bytes, source: str, build: Callable[[TensorFunction, Header, Arrays], Content]) -> Content:
     """Whatever goes wrong, here or in `build`, is reported as damage to the source."""
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
             version = {"otttn": header["version"]}[header["format"]]
-            if version == FORMAT_VERSION:
+            if version in range(1, FORMAT_VERSION + 1):
                 arrays = {name: archive[name].astype(float) for name in archive.files if name != "header"}
+                if version == 1:
+                    _upgrade_from_version_1(header, arrays)
                 return build(_function(header, arrays), header, arrays)
             newer = version > FORMAT_VERSION
     except (

@@ -48,6 +48,11 @@ def natural_coordinate(measure: Measure) -> Coordinate:
     return IDENTITY if reach(measure, IDENTITY) < 13 else IDENTITY.then(ARCSINH, measure.median, 0.5 / measure.spread)
 
 
+def untransformed_coordinate(measure: Measure) -> Coordinate:
+    """The input itself, unless it spans orders of magnitude."""
+    return IDENTITY if reach(measure, IDENTITY) < 25 else natural_coordinate(measure)
+
+
 def physical_coordinate(measure: Measure) -> Coordinate:
     """The logarithm of an input that keeps its sign, in which power laws are entire; otherwise the natural one."""
     low, high = measure.quantile(np.array([1e-6, 1 - 1e-6]))

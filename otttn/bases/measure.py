@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -57,6 +57,11 @@ class Measure:
     @property
     def is_discrete(self) -> bool:
         return len(self.panels) == 0
+
+    def reweighted(self, ratio: Callable[[np.ndarray], np.ndarray]) -> Measure:
+        """The law whose density is in proportion to this one's times a smooth function."""
+        density = self.density * ratio(gauss_rule(*self.panels.T)[0])
+        return replace(self, density=density, masses=self.masses * ratio(self.atoms))
 
     def rule(self, cuts: Sequence[float] = ()) -> tuple[np.ndarray, np.ndarray]:
         """Sorted nodes and weights of sum one, accurate for functions that are smooth between the cuts."""

@@ -42,6 +42,9 @@ class Campaign:
     def runs(self) -> tuple[np.ndarray, np.ndarray]:
         return self.oracle.runs(self.law.dimension)
 
+    def weights(self, x: np.ndarray) -> np.ndarray:
+        return design_weights(x, self._sample)
+
     def add(self, points: np.ndarray) -> bool:
         """Run the model where the budget allows, and tell whether any point was new."""
         points = self.oracle.affordable(points)
@@ -78,7 +81,7 @@ class Campaign:
         if not unseen.any():
             return self._recorded("hopca", function, algorithm.last_terms(function))
         squares = self._squared_errors(function, x[unseen], y[unseen])
-        weights = design_weights(x[unseen], self._sample) ** 2
+        weights = self.weights(x[unseen]) ** 2
         return self._recorded("hopca", function, np.sqrt(np.average(squares, 0, weights)))
 
     def checked(self, outcome: Outcome, size: int = 0) -> Outcome:
@@ -97,7 +100,7 @@ class Campaign:
     def fitted(self, goal: float, effort: float, fresh: bool = False) -> Outcome:
         """On all the runs, going on from the last fit; the starts are tried again whenever the runs have doubled."""
         x, y = self.runs()
-        raw = Runs(x, y, design_weights(x, self._sample))
+        raw = Runs(x, y, self.weights(x))
         units = Units.of(y, raw.weights)
         if self._learner is None or self._units is None or not units.is_like(self._units):
             constraints = replace(self.constraints, tolerance=0.3 * goal)

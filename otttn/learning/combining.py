@@ -83,6 +83,8 @@ def averaged(candidates: Sequence[Candidate], measures: Sequence[Measure], judge
     ranked = sorted(candidates, key=lambda candidate: candidate.error)
     best = ranked[0]
     close = [candidate for candidate in ranked if candidate.error < 3 * best.error] or [best]
+    # One that is no better than the constant has only its luck to offer.
+    close = [candidate for candidate in close if candidate.is_reference or candidate.error < 1] or [best]
     # Networks of one lineage are near copies, and must not crowd out the kernels.
     close = close[:10] + [candidate for candidate in close[10:] if candidate.is_reference]
     errors = np.array([candidate.error for candidate in close])

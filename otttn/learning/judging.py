@@ -56,6 +56,7 @@ class Evidence:
 
     `chosen` counts the coefficients that were picked on the runs and `tuned` the smooth parameters
     tuned on them; leave-one-out takes both as given. `checked` is an error from whole refits.
+    `tied` counts the runs on a plateau that holds most of the sample: they say nothing of the rest.
     """
 
     left_out: np.ndarray
@@ -65,6 +66,7 @@ class Evidence:
     tuned: float = 0.0
     checked: float = 0.0
     parent: Candidate | None = None
+    tied: int = 0
 
     @property
     def scale(self) -> float:
@@ -137,7 +139,8 @@ class Judge:
         error = np.sqrt((np.mean(evidence.left_out**2) + evidence.noise + self.mean(evidence.variances)) / 2)
         error *= _handicap(evidence.chosen / count) * (1 + evidence.tuned / count) ** 0.5
         # With only a handful of runs to spare, a good score is most often luck.
-        error = max(error, min(30 * error, 1.0) * np.exp(-((max(count - evidence.chosen, 0) / 6) ** 2)))
+        spare = max(count - evidence.tied - evidence.chosen, 0)
+        error = max(error, min(30 * error, 1.3 if evidence.chosen else 1.0) * np.exp(-((spare / 6) ** 2)))
         return float(np.nan_to_num(max(error, evidence.checked), nan=np.inf))
 
     def reported(self, winner: Candidate) -> float:

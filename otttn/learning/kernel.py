@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -14,7 +15,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import gammaln
 
 from otttn.bases.basis import Basis
-from otttn.bases.coordinate import Coordinate
+from otttn.bases.families import untransformed_coordinate
 from otttn.bases.measure import Measure
 from otttn.learning.observations import Runs
 from otttn.linear.factorisations import cholesky, invert_lower, solve_factored
@@ -113,18 +114,20 @@ class StationaryKernel(Kernel):
     to the distance, then the second's log weight and log rate.
     """
 
-    def __init__(self, bases: Sequence[Basis], measures: Sequence[Measure], coordinates: Sequence[Coordinate]) -> None:
-        self._bases, self._measures, self._coordinates = bases, measures, coordinates
+    def __init__(self, measures: Sequence[Measure], bases: Sequence[Basis] = ()) -> None:
+        """Only `expansion` needs the bases."""
+        self._bases, self._measures = bases, measures
+        self._coordinates = coordinates = list(map(untransformed_coordinate, measures))
         ends = np.array([c(m.quantile(np.array([0.05, 0.95]))) for c, m in zip(coordinates, measures)])
         self._centres, self._widths = ends.mean(axis=1), np.ptp(ends, axis=1) / 3.2
         self._widths[self._widths == 0] = [m.spread for m, width in zip(measures, self._widths) if width == 0]
-        self.start = np.append(np.full(len(bases), -1.0 - np.log(len(bases))), [-5.0, 1.5])
-        self.bounds = [(-25, 4)] * len(bases) + [(-30, 0), (0.7, 4)]
+        self.start = np.append(np.full(len(measures), -1.0 - np.log(len(measures))), [-5.0, 1.5])
+        self.bounds = [(-25, 4)] * len(measures) + [(-30, 0), (0.7, 4)]
         self.spreads = np.array([[2.5]])
 
     def with_directions(self, directions: np.ndarray) -> StationaryKernel:
         """Starting from directions, as columns, in the standardised inputs. Its mean has no `expansion`."""
-        kernel, dimension = copy.copy(self), len(self._bases)
+        kernel, dimension = copy.copy(self), len(self._measures)
         kernel.start = np.concatenate([self.start[:dimension] - 2, directions.ravel(), self.start[-2:]])
         kernel.bounds = [*self.bounds[:dimension], *[(-8, 8)] * directions.size, *self.bounds[-2:]]
         return kernel
@@ -182,7 +185,8 @@ class StationaryKernel(Kernel):
 class KernelFit:
     """The posterior mean is `mean` plus the kernels at `x` times `dual`.
 
-    `tuned` counts the parameters that the data had a say in.
+    `tuned` counts the parameters that the data had a say in, and `whitening` is the inverse factor of
+    the runs' covariance, in units of the `amplitude`.
     """
 
     kernel: Kernel
@@ -190,19 +194,40 @@ class KernelFit:
     dual: np.ndarray
     mean: float
     left_out: np.ndarray
-    variances: np.ndarray
-    noise: float
+    amplitude: float
+    whitening: np.ndarray
     tuned: float
     parameters: np.ndarray
+    probes: np.ndarray
+
+    @property
+    def noise(self) -> float:
+        return self.amplitude * float(np.exp(self.parameters[-1]))
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        return self.variances_at(self.probes)
+
+    def _parts(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for part in np.array_split(points, 1 + len(points) * len(self.x) // 200_000):
+            yield self.kernel.cross(self.parameters[:-1], self.x, part)
+
+    def variances_at(self, points: np.ndarray) -> np.ndarray:
+        left = [
+            prior - np.sum(blas.dtrmm(1.0, self.whitening, cross, lower=1) ** 2, axis=0)
+            for cross, prior in self._parts(points)
+        ]
+        return self.amplitude * np.maximum(np.concatenate(left), 0)
+
+    def covariance(self, points: np.ndarray) -> np.ndarray:
+        explained = self.whitening @ self.kernel.cross(self.parameters[:-1], self.x, points)[0]
+        return self.amplitude * (self.kernel.cross(self.parameters[:-1], points, points)[0] - explained.T @ explained)
 
     def terms(self) -> Canonical:
         return self.kernel.expansion(self.parameters[:-1], self.x, self.dual)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        parts = np.array_split(points, 1 + len(points) * len(self.x) // 200_000)
-        return self.mean + np.concatenate(
-            [self.dual @ self.kernel.cross(self.parameters[:-1], self.x, p)[0] for p in parts]
-        )
+        return self.mean + np.concatenate([self.dual @ cross for cross, _ in self._parts(points)])
 
 
 def _factor(kernel: np.ndarray, log_nugget: float, weights: np.ndarray) -> np.ndarray:
@@ -245,17 +270,6 @@ def fit_kernel(kernel: Kernel, runs: Runs, probes: np.ndarray, start: np.ndarray
     gram = kernel.gram(parameters[:-1], kernel.features(runs.x))[0]
     inverse = invert_lower(_factor(gram, parameters[-1], runs.weights))
     dual = (inverse @ y) @ inverse
-    amplitude = y @ dual / len(y)
-    cross, prior = kernel.cross(parameters[:-1], runs.x, probes)
-    variances = amplitude * np.maximum(prior - np.sum(blas.dtrmm(1.0, inverse, cross, lower=1) ** 2, axis=0), 0)
-    return KernelFit(
-        kernel,
-        runs.x,
-        dual,
-        mean,
-        dual / np.sum(inverse**2, axis=0) * np.sqrt(runs.weights),
-        variances,
-        amplitude * np.exp(parameters[-1]),
-        len(parameters) * len(runs) / len(first),
-        parameters,
-    )
+    left_out = dual / np.sum(inverse**2, axis=0) * np.sqrt(runs.weights)
+    tuned = len(parameters) * len(runs) / len(first)
+    return KernelFit(kernel, runs.x, dual, mean, left_out, y @ dual / len(y), inverse, tuned, parameters, probes)

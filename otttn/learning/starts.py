@@ -33,11 +33,6 @@ def _plain(measure: Measure) -> Coordinate:
     return IDENTITY
 
 
-def _untransformed(measure: Measure) -> Coordinate:
-    """The input itself, unless it spans orders of magnitude."""
-    return IDENTITY if families.reach(measure, IDENTITY) < 25 else families.natural_coordinate(measure)
-
-
 def _wide(measure: Measure) -> Coordinate:
     """Bounded, but nearly linear wherever runs are likely."""
     natural = families.natural_coordinate(measure)
@@ -97,8 +92,8 @@ def _entered_kernel(bench: Workbench, origin: str, fit: KernelFit, shapes: Seque
 
 
 def stationary_kernel(bench: Workbench) -> tuple[StationaryKernel, list[Shape]]:
-    shapes, measures = bench.shapes(_wide), bench.law.marginals
-    return StationaryKernel(bench.bases(shapes), measures, list(map(_untransformed, measures))), shapes
+    shapes = bench.shapes(_wide)
+    return StationaryKernel(bench.law.marginals, bench.bases(shapes)), shapes
 
 
 def kernel_starts(bench: Workbench) -> Iterator[Refined]:
@@ -143,7 +138,7 @@ def _rank_one(bench: Workbench, shapes: Sequence[Shape]) -> tuple[Tensor, float]
 
 def product_starts(bench: Workbench) -> Iterator[Refined]:
     fits = []
-    for shapes in _distinct_shapes(bench, families.physical_coordinate, _untransformed):
+    for shapes in _distinct_shapes(bench, families.physical_coordinate, families.untransformed_coordinate):
         tensor, level = _rank_one(bench, shapes)
         fits.append(bench.refine("product", tensor, shapes, 0.0, min(2 * level, 1.0) ** 2, False))
     yield min(fits, key=lambda each: each.candidate.promise)

@@ -60,6 +60,8 @@ class Workbench:
         self.candidates: list[Candidate] = []
         self.highest_rank = constraints.maximum_rank or 1000
         self.work = 0.0
+        tied = int(np.count_nonzero(self.y == np.median(self.y)))
+        self._tied = tied if 0.8 * len(runs) < tied < len(runs) else 0
         remote = remoteness(law, np.vstack([runs.x, judge.probes.x]))
         self._remoteness = np.split(np.maximum(remote / np.median(remote[: len(runs)]), 1), [len(runs)])
 
@@ -95,6 +97,7 @@ class Workbench:
         tensor = trimmed(tensor, negligible, self.constraints.adapted)
         function = TensorFunction.of(tensor, self.bases(shapes), offset)
         jumps = [(index, place) for index, shape in enumerate(shapes) for place, order in shape.knots if order == 0]
+        evidence = replace(evidence, tied=self._tied)
         self.candidates.append(self.judge.judged(origin, function, evidence, jumps, self.candidates))
         training_error = rms(self.runs.errors(function))
         self._report(Record(origin, tensor.storage, training_error, self.candidates[-1].error, len(self.runs)))

@@ -11,8 +11,11 @@ import numpy as np
 from otttn.bases.basis import Basis
 from otttn.bases.coordinate import Coordinate
 from otttn.kernels.program import ONES, Assembler, Program, Rows
+from otttn.linear.factorisations import svd
 from otttn.network.messages import emit_down, emit_up
 from otttn.network.tensor import Tensor
+
+_MANY_OUTPUTS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +38,37 @@ class TensorFunction:
 
     def marginal(self, outputs: Sequence[int]) -> TensorFunction:
         chosen = list(outputs)
-        tensor = self.tensor.map_outputs(np.eye(self.tensor.outputs)[:, chosen])
-        return TensorFunction(tensor, self.bases, self.offset[chosen], self.scale[chosen])
+        tensor = Tensor(self.tensor.tree, [*self.tensor.cores[:-1], self.tensor.cores[-1][..., chosen]])
+        return replace(self, tensor=tensor, offset=self.offset[chosen], scale=self.scale[chosen])
+
+    def narrowed(self) -> tuple[TensorFunction, np.ndarray]:
+        """The few functions that span the outputs, and the matrix from them to the outputs before scale and offset."""
+        tensor, mixing = self.tensor, np.eye(min(self.tensor.outputs, _MANY_OUTPUTS))
+        if tensor.outputs > _MANY_OUTPUTS:
+            root = tensor.cores[-1]
+            u, values, vt = svd(np.ascontiguousarray(root.reshape(-1, tensor.outputs)))
+            rank = max(1, int(np.count_nonzero(values > 1e-14 * values[0])))
+            tensor = Tensor(tensor.tree, [*tensor.cores[:-1], u[:, :rank].reshape(*root.shape[:-1], rank)])
+            mixing = values[:rank, None] * vt[:rank]
+        return replace(self, tensor=tensor, offset=np.zeros(len(mixing)), scale=np.ones(len(mixing))), mixing
+
+    @cached_property
+    def _factored(self) -> tuple[TensorFunction, np.ndarray] | None:
+        """With many outputs, only their span goes through the kernels."""
+        if self.tensor.outputs <= _MANY_OUTPUTS:
+            return None
+        narrow, mixing = self.narrowed()
+        return (narrow, mixing * self.scale) if 2 * len(mixing) <= self.tensor.outputs else None
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        values = self._values(points)
+        values = self._factored[0](points) @ self._factored[1] if self._factored else self._values(points)
         values += self.offset
         return values
 
     def gradient(self, points: np.ndarray) -> np.ndarray:
         """(points, inputs, outputs)."""
+        if self._factored:
+            return self._factored[0].gradient(points) @ self._factored[1]
         program, coordinates = self._gradient
         parts = program(points).reshape(len(points), len(coordinates), -1)
         for column, (index, coordinate) in enumerate(coordinates):
@@ -56,6 +80,8 @@ class TensorFunction:
 
     def hessian(self, point: np.ndarray) -> np.ndarray:
         """(inputs, inputs, outputs) at one point: row i is the gradient with input i's basis differentiated."""
+        if self._factored:
+            return self._factored[0].hessian(point) @ self._factored[1]
         dimension, values, slopes = len(point), [], []
         for index, basis in enumerate(self.bases):
             x = point[index : index + 1]

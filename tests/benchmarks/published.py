@@ -18,7 +18,7 @@ def _marginal(marginal):
     return law if len(p) == 2 else ot.TruncatedDistribution(law, ot.Interval(*p[2:]))
 
 
-def _from_package(name, *arguments):
+def from_package(name, *arguments):
     function = getattr(uqtestfuns, name)(*arguments)
     distribution = ot.JointDistribution([_marginal(marginal) for marginal in function.prob_input.marginals])
     return problems.Problem(distribution, lambda x: np.ravel(function(np.array(x))))
@@ -32,7 +32,7 @@ def published():
         "Borehole": problems.borehole(),
         "Ishigami": problems.ishigami(),
         **{
-            name: _from_package(name) for name in ("Piston", "WingWeight", "Flood", "Sulfur", "Friedman10D", "Welch20D")
+            name: from_package(name) for name in ("Piston", "WingWeight", "Flood", "Sulfur", "Friedman10D", "Welch20D")
         },
-        "SobolG": _from_package("SobolG", 8),
+        "SobolG": from_package("SobolG", 8),
     }

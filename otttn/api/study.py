@@ -1,0 +1,97 @@
+"""Everything a result holds, and what the analyses derive from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import openturns as ot
+
+from otttn.analysis.intervals import ErrorParts
+from otttn.analysis.moments import exact_moments
+from otttn.analysis.sobol import VarianceShares
+from otttn.api.arguments import as_integer
+from otttn.learning.fitting import Units
+from otttn.learning.observations import Runs
+from otttn.learning.selection import Record
+from otttn.network.function import TensorFunction
+
+_POOR_ERROR = 0.1**0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """With its `weights` the sample stands for the distribution; `settings` are the algorithm's, as plain data."""
+
+    function: TensorFunction
+    errors: np.ndarray
+    history: Sequence[Record]
+    distribution: ot.Distribution
+    x: np.ndarray
+    y: np.ndarray
+    input_names: Sequence[str]
+    output_names: Sequence[str]
+    weights: np.ndarray
+    settings: dict[str, Any]
+    warnings: Sequence[str] = ()
+
+    def with_warnings(self, tolerance: float | None) -> Study:
+        reasons, worst = list(self.warnings), int(np.argmax(self.errors))
+        error, name = self.errors[worst], self.output_names[worst]
+        if error > _POOR_ERROR:
+            reasons.append(
+                f"The metamodel of {name} is poor: its estimated error is {error:.2g} (Q2 = {1 - error**2:.2f}). "
+                "More runs are needed, or the output is mostly noise."
+            )
+        if tolerance is not None and error > tolerance:
+            reasons.append(
+                f"The tolerance of {tolerance:.2g} was missed: the estimated error of {name} is {error:.2g}."
+            )
+        return replace(self, warnings=tuple(reasons))
+
+    @cached_property
+    def runs(self) -> Runs:
+        return Runs(self.x, self.y, self.weights).rows(np.flatnonzero(self.weights > 0))
+
+    @cached_property
+    def deviations(self) -> np.ndarray:
+        """Of the outputs in the runs: what the error estimates are relative to."""
+        return Units.of(self.runs.y, self.runs.weights).scale
+
+    @cached_property
+    def error_parts(self) -> list[ErrorParts]:
+        runs = self.runs
+        training = np.sqrt(runs.mean(((runs.y - self.function(runs.x)) / self.deviations) ** 2))
+        count = len(runs) / np.mean(runs.weights**2)
+        return [ErrorParts.of(error, own, count) for error, own in zip(self.errors, training)]
+
+    @cached_property
+    def _shares(self) -> dict[int, VarianceShares]:
+        return {}
+
+    def shares_or_constant(self, output: int) -> VarianceShares:
+        if output not in self._shares:
+            self._shares[output] = VarianceShares(self.function.marginal([output]).tensor)
+        return self._shares[output]
+
+    def shares(self, output: int) -> VarianceShares:
+        output = as_integer(output, "output index", 0, len(self.output_names) - 1)
+        if self.shares_or_constant(output).is_constant:
+            raise ValueError(
+                f"The metamodel of output {output} ({self.output_names[output]}) is constant, "
+                "so it has no variance to share out."
+            )
+        return self._shares[output]
+
+    def aggregated(self, measure: Callable[[VarianceShares], np.ndarray]) -> np.ndarray:
+        """The mean over the outputs, weighted by variance, is that over their few principal components."""
+        scale = self.function.scale / self.function.scale.max()
+        _, values, axes = np.linalg.svd(exact_moments(self.function)[1] * scale, full_matrices=False)
+        if values[0] == 0:
+            raise ValueError("The metamodel is constant, so it has no variance to share out.")
+        values = values[values > 1e-8 * values[0]]
+        parts = [self.function.tensor.map_outputs((scale * axis)[:, None]) for axis in axes[: len(values)]]
+        return np.average([measure(VarianceShares(part)) for part in parts], axis=0, weights=(values / values[0]) ** 2)

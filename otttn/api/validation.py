@@ -1,0 +1,102 @@
+"""Cross-validation with whole refits."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+import openturns as ot
+
+from otttn.api import graphs
+from otttn.api.arguments import AccuracyWarning, as_integer, as_sample, draw_seed
+from otttn.api.display import Summarised, Summary, progress_bar
+from otttn.api.passive import TreeTensorAlgorithm
+from otttn.api.result import TreeTensorResult, study_of
+from otttn.api.study import Study
+
+
+def _held_out_predictions(study: Study, folds: int) -> np.ndarray:
+    """Copies of a point are held out together."""
+    places = np.unique(study.runs.x + 0.0, axis=0, return_inverse=True)[1].ravel()
+    distinct = places.max() + 1
+    if distinct < folds or distinct - -(-distinct // folds) < 2:
+        raise ValueError(f"The result has {distinct} distinct runs, too few for {folds} folds.")
+    runs, predictions = study.runs, np.empty_like(study.runs.y)
+    fold_of = np.random.default_rng(draw_seed()).permutation(distinct)[places] % folds
+    with progress_bar("Validating", " folds", None, folds) as bar, warnings.catch_warnings():
+        warnings.simplefilter("ignore", AccuracyWarning)
+        for fold in range(folds):
+            held = fold_of == fold
+            algorithm = TreeTensorAlgorithm(runs.x[~held], runs.y[~held], study.distribution)
+            algorithm._restore(study.settings)
+            algorithm.setWeights(runs.weights[~held])
+            algorithm.setVerbose(False)
+            algorithm.run()
+            predictions[held] = algorithm.getResult().predict(runs.x[held])
+            bar.update()
+    return predictions
+
+
+class TreeTensorValidation(Summarised, ot.MetaModelValidation):
+    """K-fold cross-validation, with the getters of ``ot.MetaModelValidation``.
+
+    Each fold repeats the whole fit, the choice of bases, ranks and tree included, with the settings
+    that the result was built with. That takes about as many times as long as there are folds.
+
+    Parameters
+    ----------
+    result : TreeTensorResult
+        The metamodel to validate.
+    folds : int
+        The number of parts that are held out in turn.
+    """
+
+    def __init__(self, result: TreeTensorResult, folds: int = 5) -> None:
+        study, folds = study_of(result), as_integer(folds, "number of folds", 2)
+        self.__setstate__((result, folds, _held_out_predictions(study, folds)))
+
+    def __getstate__(self) -> tuple[TreeTensorResult, int, np.ndarray]:
+        return self._result, self._folds, self._predictions
+
+    def __setstate__(self, state: tuple[TreeTensorResult, int, np.ndarray]) -> None:
+        study = study_of(state[0])
+        super().__init__(as_sample(study.runs.y, study.output_names), as_sample(state[2], study.output_names))
+        self._study, (self._result, self._folds, self._predictions) = study, state
+        # OpenTURNS 1.27 has no weights here, hence the scores below.
+        if hasattr(self, "setWeights"):
+            self.setWeights(study.runs.weights)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> TreeTensorValidation:
+        copy = TreeTensorValidation.__new__(TreeTensorValidation)
+        copy.__setstate__(self.__getstate__())
+        return copy
+
+    def getFoldsNumber(self) -> int:
+        return self._folds
+
+    def getErrorEstimate(self) -> ot.Point:
+        """For each output, the held-out RMS error over its standard deviation: sqrt(1 - Q2)."""
+        runs = self._study.runs
+        return ot.Point(np.sqrt(runs.mean(((runs.y - self._predictions) / self._study.deviations) ** 2)))
+
+    def computeR2Score(self) -> ot.Point:
+        return ot.Point(1 - np.square(self.getErrorEstimate()))
+
+    def computeMeanSquaredError(self) -> ot.Point:
+        return ot.Point(np.square(self.getErrorEstimate() * self._study.deviations))
+
+    def draw(self, marginalIndex: int = 0) -> ot.Graph:
+        """Predicted against observed, for runs that each prediction had not seen."""
+        names = self._study.output_names
+        output = as_integer(marginalIndex, "output index", 0, len(names) - 1)
+        observed, predicted = self._study.runs.y[:, output], self._predictions[:, output]
+        return graphs.predictions(observed, predicted, names[output], "held-out runs")
+
+    def _summary(self) -> Summary:
+        rows = [
+            [name, f"{error:.2g}", f"{1 - error**2:.6f}", f"{own:.2g}"]
+            for name, error, own in zip(self._study.output_names, self.getErrorEstimate(), self._study.errors)
+        ]
+        header = ["output", "held-out error", "Q2", "the result's own estimate"]
+        return Summary("Cross-validation", {"folds": str(self._folds)}, header, rows)
