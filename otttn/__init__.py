@@ -2,7 +2,13 @@
 
 from otttn.api.active import HOPCAAlgorithm
 from otttn.api.arguments import AccuracyWarning
-from otttn.api.bases import HaarWaveletBasis, PiecewisePolynomialBasis, PolynomialBasis, TrigonometricBasis
+from otttn.api.bases import (
+    HaarWaveletBasis,
+    PiecewisePolynomialBasis,
+    PolynomialBasis,
+    TensorizedBasis,
+    TrigonometricBasis,
+)
 from otttn.api.execution import ModelError
 from otttn.api.passive import TreeTensorAlgorithm
 from otttn.api.reliability import TreeTensorReliabilityAlgorithm, TreeTensorReliabilityResult
@@ -22,6 +28,7 @@ __all__ = [
     "ModelError",
     "PiecewisePolynomialBasis",
     "PolynomialBasis",
+    "TensorizedBasis",
     "TreeTensorAlgorithm",
     "TreeTensorReliabilityAlgorithm",
     "TreeTensorReliabilityResult",

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from otttn.network.algebra import averaged_out
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import anchored
-from otttn.network.tensor import Tensor, along
-from otttn.network.tree import Tree
+from otttn.network.tensor import Tensor
 
 
 def split_mean(tensor: Tensor) -> tuple[np.ndarray, Tensor]:
@@ -37,24 +37,8 @@ def standard_deviation(function: TensorFunction) -> np.ndarray:
 
 def conditional_expectation(function: TensorFunction, kept: Sequence[int]) -> TensorFunction:
     """A function of the kept inputs, in the order given: the others are averaged out."""
-    tensor, tree = function.tensor, function.tensor.tree
-    names = {index: position for position, index in enumerate(kept)}
-    averages = {index: np.eye(1, size)[0] for index, size in enumerate(tensor.sizes) if index not in names}
-    children: list[tuple[int, ...]] = []
-    cores: list[np.ndarray] = []
-    for node, (edges, core) in enumerate(zip(tree.children, tensor.cores)):
-        for axis in reversed(range(len(edges))):
-            if edges[axis] in averages:
-                core = along(averages[edges[axis]][None], core, axis).squeeze(axis)
-        remaining = tuple(names[edge] for edge in edges if edge in names)
-        if not remaining:
-            averages[tree.dimension + node] = core
-        elif len(remaining) == 1 and remaining[0] >= len(kept):
-            names[tree.dimension + node] = remaining[0]
-            cores[remaining[0] - len(kept)] = cores[remaining[0] - len(kept)] @ core
-        else:
-            names[tree.dimension + node] = len(kept) + len(cores)
-            children.append(remaining)
-            cores.append(core)
-    reduced = Tensor(Tree(len(kept), tuple(children)), cores)
-    return replace(function, tensor=reduced, bases=[function.bases[index] for index in kept])
+    modes, encoding = [mode for index in kept for mode in function.groups[index]], function.encoding
+    encoding = encoding and replace(encoding, inputs=[encoding.inputs[index] for index in kept])
+    bases = [function.bases[mode] for mode in modes]
+    encoding = encoding if encoding and any(encoding.inputs) else None
+    return replace(function, tensor=averaged_out(function.tensor, modes), bases=bases, encoding=encoding)

@@ -32,7 +32,8 @@ def subset_simulation(
 ) -> Population:
     """Each level keeps the lowest fifth of its points and grows a Markov chain from each, until `bound` is common."""
     points = rng.standard_normal((size, dimension))
-    values, families = function(points), np.arange(size)
+    values = function(points)
+    families: np.ndarray = np.arange(size)
     mass, step, levels = 1.0, 0.7, []
     while mass > SMALLEST_PROBABILITY:
         cut = np.partition(values, len(values) // _CHAIN)[len(values) // _CHAIN]

@@ -14,6 +14,7 @@ from otttn.api.running import MOST_CALLS, ModelCaller
 from otttn.api.study import Study
 from otttn.hopca.algorithm import DEFAULT_TOLERANCE, HopcaOptions
 from otttn.learning.active import ActiveLearner, default_budget
+from otttn.learning.active_digits import DigitLearner
 from otttn.learning.campaign import Campaign
 from otttn.learning.selection import Record
 
@@ -66,7 +67,7 @@ class HOPCAAlgorithm(Algorithm, ModelCaller):
         """Prescribed ranks bound the runs of a pass by themselves."""
         if self._budget is not None or self._ranks is not None:
             return self._budget or MOST_CALLS
-        ambitious = self._tolerance is not None or not self._refinement
+        ambitious = self._tolerance is not None or self._is_tensorized() or not self._refinement
         return int(default_budget(self._dimension, ambitious) * (self._options.sampling_factor or 1))
 
     def run(self) -> None:
@@ -79,7 +80,11 @@ class HOPCAAlgorithm(Algorithm, ModelCaller):
                 bar.set_postfix_str(f"estimated error {record.error:.1e}")
 
             campaign = Campaign(oracle, law, constraints, rng, report)
-            outcome = ActiveLearner(campaign, self._options, limited=self._budget is not None).run(self._refinement)
+            settings = campaign, self._options, self._budget is not None
+            if any(constraints.digits):
+                outcome = DigitLearner(*settings).run(self._refinement)
+            else:
+                outcome = ActiveLearner(*settings).run(self._refinement)
         x, y = oracle.runs(self._dimension)
         study = Study(
             outcome.function,

@@ -9,15 +9,25 @@ from typing import Any
 import numpy as np
 
 from otttn.api.arguments import AccuracyWarning, as_integer, as_positive, default_names
-from otttn.api.bases import HIGHEST_DEGREE, PolynomialBasis, UnivariateBasis, as_basis, from_plain, to_plain
+from otttn.api.bases import (
+    HIGHEST_DEGREE,
+    PolynomialBasis,
+    TensorizedBasis,
+    UnivariateBasis,
+    as_basis,
+    from_plain,
+    to_plain,
+)
 from otttn.api.result import TreeTensorResult
 from otttn.api.study import Study
 from otttn.api.tree import DimensionTree
+from otttn.bases.digits import DigitOptions
 from otttn.bases.law import InputLaw
 from otttn.network.constraints import Constraints
 from otttn.network.tree import Tree
 
 MOST_INPUTS = 2000
+MOST_TENSORIZED = 50
 HIGHEST_RANK = 1000
 
 
@@ -88,10 +98,13 @@ class Algorithm(Verbose):
         return self._maximum_rank
 
     def setTree(self, tree: DimensionTree | Sequence[Any] | None) -> None:
-        """Fix the tree, or with ``setTreeAdaptation(True)`` start from it."""
+        """Fix the tree, or with ``setTreeAdaptation(True)`` start from it.
+
+        After ``setBases`` with a ``TensorizedBasis`` of set resolution, it may be a tree of the modes.
+        """
         tree = tree if tree is None or isinstance(tree, DimensionTree) else DimensionTree(tree)
-        if tree is not None and tree.getDimension() != self._dimension:
-            raise ValueError(f"The tree has {tree.getDimension()} inputs, but the problem has {self._dimension}.")
+        if tree is not None and not self._is_tensorized():
+            self._check_tree(tree._tree, [])
         self._tree = tree
 
     def getTree(self) -> DimensionTree | None:
@@ -132,6 +145,18 @@ class Algorithm(Verbose):
                 value = DimensionTree(Tree(value[0], tuple(map(tuple, value[1]))))
             getattr(self, f"set{name}")(value)
 
+    def _is_tensorized(self) -> bool:
+        return any(isinstance(family, TensorizedBasis) for family in self._families(self._bases))
+
+    def _check_tree(self, tree: Tree, digits: Sequence[DigitOptions | None]) -> None:
+        sizes, modes = {self._dimension}, ""
+        if any(digits) and all(each.resolution for each in digits if each):
+            most = self._dimension + sum(each.resolution or 0 for each in digits if each)
+            sizes |= {most, least := most - sum(each.degree == 0 for each in digits if each)}
+            modes = f", or {least} modes"
+        if tree.dimension not in sizes:
+            raise ValueError(f"The tree has {tree.dimension} inputs, but the problem has {self._dimension}{modes}.")
+
     def _check_one_per_input(self, values: Sequence[Any], what: str) -> None:
         if len(values) != self._dimension:
             raise ValueError(f"{len(values)} {what} were given for {self._dimension} inputs.")
@@ -143,12 +168,28 @@ class Algorithm(Verbose):
         return [as_basis(family) for family in bases]
 
     def _constraints(self, law: InputLaw) -> Constraints:
+        degrees = self._degree if isinstance(self._degree, list) else [self._degree] * self._dimension
+        families = [
+            family or (None if self._degree is None else PolynomialBasis()) for family in self._families(self._bases)
+        ]
+        digits = [
+            family._options(measure, degree) if isinstance(family, TensorizedBasis) else None
+            for family, measure, degree in zip(families, law.marginals, degrees)
+        ]
+        families = [None if isinstance(family, TensorizedBasis) else family for family in families]
+        as_integer(sum(each is not None for each in digits), "number of tensorized inputs", 0, MOST_TENSORIZED)
         adapt = self.getTreeAdaptation()
         tree = self._tree._tree if self._tree else None
         if tree is None and (self._ranks is not None or not adapt):
             tree = Tree.balanced(range(self._dimension))
         ranks = None
-        if tree is not None and self._ranks is not None:
+        if tree is not None:
+            self._check_tree(tree, digits)
+        if tree is not None and any(digits) and tree.dimension == self._dimension and self._ranks is not None:
+            if isinstance(self._ranks, list):
+                raise ValueError("With a TensorizedBasis, one rank per edge needs a tree of the modes.")
+            ranks = [self._ranks]
+        elif tree is not None and self._ranks is not None:
             ranks = self._ranks if isinstance(self._ranks, list) else [self._ranks] * tree.root
             if len(ranks) != tree.root:
                 raise ValueError(f"{len(ranks)} ranks were given, but the tree has {tree.root} edges.")
@@ -156,17 +197,13 @@ class Algorithm(Verbose):
                 raise ValueError("One rank per edge needs a fixed tree, but tree adaptation is on.")
             if max(ranks, default=1) > (self._maximum_rank or HIGHEST_RANK):
                 raise ValueError(f"A rank of {max(ranks)} was set, above the maximum rank of {self._maximum_rank}.")
-        degrees = self._degree if isinstance(self._degree, list) else [self._degree] * self._dimension
-        families = [
-            family or (None if self._degree is None else PolynomialBasis()) for family in self._families(self._bases)
-        ]
         bases = [
             family._built(m, degree) if family else None for family, m, degree in zip(families, law.marginals, degrees)
         ]
         open_bases = frozenset(
             i for i, family in enumerate(families) if family and family._is_open() and self._degree is None
         )
-        return Constraints(bases, self._tolerance, tree, adapt, ranks, self._maximum_rank, open_bases)
+        return Constraints(bases, self._tolerance, tree, adapt, ranks, self._maximum_rank, open_bases, digits)
 
     def _finish(self, study: Study, tolerance: float | None) -> None:
         """Keep the result before warning, so that it survives warnings turned into errors."""

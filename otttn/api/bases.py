@@ -12,10 +12,12 @@ import openturns as ot
 from otttn.api.arguments import as_integer, as_table, class_name
 from otttn.bases import dictionaries, families
 from otttn.bases.basis import Basis
+from otttn.bases.digits import FINEST_CELL, DigitOptions
 from otttn.bases.measure import Measure
 
 HIGHEST_DEGREE = 100
 LARGEST_BASIS = 512
+HIGHEST_REMAINDER = 15
 _OPEN_DEGREE = 24
 
 
@@ -107,6 +109,51 @@ class TrigonometricBasis(UnivariateBasis):
 
     def _is_open(self) -> bool:
         return self.frequency is None
+
+
+@dataclass(frozen=True)
+class TensorizedBasis(UnivariateBasis):
+    """Splits an input's probability level into digits and a polynomial remainder, each a mode of the network.
+
+    It suits kinks, cusps, jumps and patterns that repeat from scale to scale. An input with atoms
+    has no uniform level, and keeps an ordinary basis.
+
+    Parameters
+    ----------
+    resolution : int, optional
+        The number of digits. By default it is chosen.
+    degree : int, optional
+        The remainder's degree. By default it is that of ``setDegree``, or else chosen.
+    base : int
+        The base of the digits.
+    interleaved : bool, optional
+        Whether the tree starts with several inputs' digits ordered by scale, or grouped by input.
+    """
+
+    resolution: int | None = None
+    degree: int | None = None
+    base: int = 2
+    interleaved: bool | None = None
+
+    def __post_init__(self) -> None:
+        base = as_integer(self.base, "base", 2, 16)
+        if self.resolution is not None:
+            as_integer(
+                self.resolution, f"resolution in base {base}", 1, int(np.log(FINEST_CELL) / -np.log(base) + 1e-9)
+            )
+        if self.degree is not None:
+            as_integer(self.degree, "degree of the remainder", 0, HIGHEST_REMAINDER)
+
+    def _options(self, measure: Measure, degree: int | None) -> DigitOptions | None:
+        degree = degree if self.degree is None else self.degree
+        if measure.masses.sum() > 1e-6:
+            return None
+        return DigitOptions(
+            self.resolution and int(self.resolution),
+            degree and as_integer(degree, "degree of the remainder", 0, HIGHEST_REMAINDER),
+            int(self.base),
+            self.interleaved,
+        )
 
 
 def to_plain(family: Any) -> dict[str, Any] | None:

@@ -10,6 +10,7 @@ from scipy.stats import qmc
 from otttn.analysis.derivatives import mean_square_slopes
 from otttn.api.arguments import class_name
 from otttn.api.marginals import is_independent, measure_of, own_random_stream
+from otttn.api.scores import NormalScores
 from otttn.network.function import TensorFunction
 
 _SOBOL_POINTS = 2**17
@@ -17,11 +18,14 @@ _RANDOM_VALUES = 2**23
 _GAUSS_SIZES = {2: 60, 3: 24, 4: 16}
 
 
+def _sobol_scores(dimension: int) -> np.ndarray:
+    return ndtri(qmc.Sobol(dimension, seed=0).random(_SOBOL_POINTS) + 2.0**-31)
+
+
 def _normal_rule(dimension: int) -> tuple[np.ndarray, np.ndarray]:
     """A Gauss rule in few dimensions, and Sobol points in more."""
     if dimension not in _GAUSS_SIZES:
-        levels = qmc.Sobol(dimension, seed=0).random(_SOBOL_POINTS)
-        return ndtri(levels + 2.0**-31), np.ones(_SOBOL_POINTS)
+        return _sobol_scores(dimension), np.ones(_SOBOL_POINTS)
     scores, masses = roots_hermitenorm(_GAUSS_SIZES[dimension])
     scores, masses = scores[np.abs(scores) < 7], masses[np.abs(scores) < 7]
     grid = np.indices([len(scores)] * dimension).reshape(dimension, -1).T
@@ -31,6 +35,8 @@ def _normal_rule(dimension: int) -> tuple[np.ndarray, np.ndarray]:
 def _rule(distribution: ot.Distribution) -> tuple[np.ndarray, np.ndarray]:
     """A normal rule carried to the law where that is cheap, and otherwise a large random sample."""
     dimension = distribution.getDimension()
+    if is_independent(distribution):
+        return NormalScores(distribution).points(_sobol_scores(dimension)), np.ones(_SOBOL_POINTS)
     if distribution.isContinuous():
         if class_name(distribution.getCopula()) == "NormalCopula":
             scores, weights = _normal_rule(dimension)
@@ -55,8 +61,8 @@ def integrated_moments(function: TensorFunction, distribution: ot.Distribution) 
 
 
 def mean_square_gradient(function: TensorFunction, distribution: ot.Distribution) -> np.ndarray:
-    """Of one output; exact if the inputs are independent."""
-    if is_independent(distribution):
+    """Of one output; exact if the inputs are independent and not tensorized."""
+    if is_independent(distribution) and function.encoding is None:
         cuts = [sorted({cut for piece in basis.pieces for cut in piece.cuts}) for basis in function.bases]
         rules = [measure_of(distribution.getMarginal(index)).rule(own) for index, own in enumerate(cuts)]
         return mean_square_slopes(function, rules)

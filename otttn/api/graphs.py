@@ -12,6 +12,7 @@ from otttn.analysis.moments import conditional_expectation
 from otttn.api.display import shortened
 from otttn.api.marginals import measure_of
 from otttn.api.study import Study
+from otttn.learning.selection import Record, penalty_path
 from otttn.network import gauge
 
 _COLOURS = ["#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#17becf"]
@@ -57,7 +58,7 @@ def _frame(graph: ot.Graph, low: Sequence[float], high: Sequence[float]) -> ot.G
 
 def tree(study: Study) -> ot.Graph:
     tensor = study.function.tensor
-    shape, names = tensor.tree, study.input_names
+    shape, names = tensor.tree, study.mode_names
     order, stack = [], [shape.dimension + shape.root]
     while stack:
         edge = stack.pop()
@@ -147,6 +148,21 @@ def error_history(study: Study) -> ot.Graph:
     _add(graph, ot.Cloud, [size], [study.errors.max() + _SMALLEST], _COLOURS[3], "result", PointStyle="star")
     graph.setLogScale(ot.GraphImplementation.LOGXY)
     graph.setLegendPosition("lower left")
+    return graph
+
+
+def slope_heuristics(records: Sequence[Record]) -> ot.Graph:
+    steps, jump = penalty_path(records)
+    penalties = np.array([penalty for penalty, _ in steps[1:]] or [1.0]).clip(1e-40)
+    edges = np.concatenate([[penalties.min() / 10], penalties[: len(steps) - 1], [penalties.max() * 10]])
+    sizes = [records[index].complexity for _, index in steps]
+    graph = _graph("Slope heuristics", "penalty per coefficient", "complexity selected")
+    _add(graph, ot.Curve, np.repeat(edges, 2)[1:-1], np.repeat(sizes, 2), _COLOURS[0], LineWidth=1.5)
+    marks = [("largest jump", jump, "solid"), ("penalty used: twice that", 2 * jump, "dashed")]
+    for legend, penalty, style in marks if jump > 0 else []:
+        _add(graph, ot.Curve, [penalty] * 2, [0, max(sizes)], _COLOURS[3], legend, LineStyle=style)
+    graph.setLogScale(ot.GraphImplementation.LOGX)
+    graph.setLegendPosition("upper right")
     return graph
 
 

@@ -158,6 +158,16 @@ class TreeTensorAlgorithm(Algorithm):
     def getModelSelection(self) -> str:
         return self._options.selection
 
+    def setComplexityMeasure(self, kind: str) -> None:
+        """What model selection charges for: ``"stored"`` coefficients, or ``"non-zero"`` ones.
+
+        The second makes the cores sparse, and selects the alternating method.
+        """
+        self._options = replace(self._options, complexity=as_choice(kind, "complexity measure", ("stored", "non-zero")))
+
+    def getComplexityMeasure(self) -> str:
+        return self._options.complexity
+
     def setValidationSample(self, inputSample: Any, outputSample: Any) -> None:
         """Choose among the candidates, and estimate the error, on these runs. They are not fitted."""
         x, y = _paired_tables(inputSample, outputSample, "validation ")
@@ -169,7 +179,7 @@ class TreeTensorAlgorithm(Algorithm):
         self._options = replace(self._options, validation=Runs(x, y, np.ones(len(x))))
 
     def _settings(self) -> dict[str, Any]:
-        names = ("Method", "Regularisation", "ModelSelection")
+        names = ("Method", "Regularisation", "ModelSelection", "ComplexityMeasure")
         return {**super()._settings(), **{name: getattr(self, f"get{name}")() for name in names}}
 
     def run(self) -> None:

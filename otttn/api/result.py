@@ -104,6 +104,16 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
         """The number of basis functions of each input: for polynomials, the degree plus one."""
         return ot.Indices(self._study.function.tensor.sizes)
 
+    def getModeNames(self) -> list[str]:
+        """What the tree's leaves are: the inputs, but ``x:1``, ``x:2``, ..., ``x:r`` for a tensorized x."""
+        return self._study.mode_names
+
+    def getResolutions(self) -> ot.Indices:
+        """The number of digits of each input; 0 where it is not tensorized."""
+        encoding = self._study.function.encoding
+        inputs = encoding.inputs if encoding else [None] * len(self._study.input_names)
+        return ot.Indices([digits.resolution if digits else 0 for digits in inputs])
+
     def getDerivativeMeasures(self, marginalIndex: int = 0) -> ot.Point:
         """For each input, the mean square of the output's partial derivative (DGSM), in the user's units."""
         study = self._output(marginalIndex)
@@ -112,6 +122,10 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
     def getComplexity(self) -> int:
         """The number of coefficients stored in the cores."""
         return self._study.function.tensor.storage
+
+    def getNonZeroComplexity(self) -> int:
+        """The number of those that are not zero. It is far smaller after ``setComplexityMeasure("non-zero")``."""
+        return self._study.function.tensor.non_zeros
 
     def getErrorEstimate(self) -> ot.Point:
         """For each output, the RMS error under the distribution over its standard deviation: sqrt(1 - Q2)."""
@@ -206,6 +220,10 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
         """The candidates' errors against their complexity, or against the runs if the algorithm chose those."""
         return graphs.error_history(self._study)
 
+    def drawSlopeHeuristics(self) -> ot.Graph:
+        """The complexity that each penalty would select among the candidates, with its largest jump marked."""
+        return graphs.slope_heuristics(self._study.history)
+
     def drawPredictions(self, marginalIndex: int = 0) -> ot.Graph:
         """Predicted against observed, on the runs that were fitted. ``TreeTensorValidation`` draws held-out runs."""
         study = self._output(marginalIndex)
@@ -234,7 +252,7 @@ def _result_from(
     distribution = from_recipe(header["distribution"]) if distribution is None else distribution
     inputs, outputs, warnings = (list(map(str, header[key])) for key in ("inputs", "outputs", "warnings"))
     sizes = (
-        {len(inputs), distribution.getDimension(), len(function.bases)},
+        {len(inputs), distribution.getDimension(), len(function.groups)},
         {len(outputs), len(arrays["errors"]), function.tensor.outputs},
     )
     if max(map(len, sizes)) > 1:

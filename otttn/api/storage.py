@@ -16,8 +16,9 @@ import numpy as np
 
 from otttn.bases.basis import Basis
 from otttn.bases.coordinate import Coordinate, Warp
+from otttn.bases.digits import Digits, Encoding, Levels
 from otttn.bases.piece import Piece
-from otttn.kernels.machine import COSINE
+from otttn.kernels.machine import ROOT
 from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
@@ -36,7 +37,7 @@ def _described(piece: Piece) -> Header:
 
 def _piece(entry: Header) -> Piece:
     warps = tuple(
-        Warp(range(COSINE + 1).index(kind), float(shift), float(scale)) for kind, shift, scale in entry["warps"]
+        Warp(range(ROOT + 1).index(kind), float(shift), float(scale)) for kind, shift, scale in entry["warps"]
     )
     low, high = (
         side * np.inf if end is None else float(end) for end, side in zip(entry["interval"], (-1, 1), strict=True)
@@ -46,6 +47,23 @@ def _piece(entry: Header) -> Piece:
     )
 
 
+def _described_encoding(encoding: Encoding | None) -> Header:
+    if encoding is None:
+        return {}
+    digits = [each and [each.base, each.resolution, each.remainder] for each in encoding.inputs]
+    return {"digits": digits, "step": encoding.step}
+
+
+def _encoding(header: Header, arrays: Arrays) -> Encoding | None:
+    if "digits" not in header:
+        return None
+    inputs = [
+        entry and Digits(Levels(arrays[f"levels{index}"].reshape(-1, 3)), int(entry[0]), int(entry[1]), bool(entry[2]))
+        for index, entry in enumerate(header["digits"])
+    ]
+    return Encoding(inputs, float(header["step"]))
+
+
 def packed(function: TensorFunction, header: Header, arrays: Arrays) -> bytes:
     """A function, with whatever else belongs to it."""
     header = {
@@ -53,14 +71,17 @@ def packed(function: TensorFunction, header: Header, arrays: Arrays) -> bytes:
         "version": FORMAT_VERSION,
         "tree": function.tensor.tree.children,
         "bases": [[_described(piece) for piece in basis.pieces] for basis in function.bases],
+        **_described_encoding(function.encoding),
         **header,
     }
+    tensorized = enumerate(function.encoding.inputs if function.encoding else ())
     arrays = {
         "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
         "offset": function.offset,
         "scale": function.scale,
         **{f"core{node}": core for node, core in enumerate(function.tensor.cores)},
         **{f"mixing{index}": basis.mixing for index, basis in enumerate(function.bases) if basis.mixing is not None},
+        **{f"levels{index}": digits.levels.table for index, digits in tensorized if digits},
         **arrays,
     }
     stream = io.BytesIO()
@@ -73,17 +94,19 @@ def _function(header: Header, arrays: Arrays) -> TensorFunction:
     bases = [Basis(tuple(map(_piece, entry)), arrays.get(f"mixing{i}")) for i, entry in enumerate(header["bases"])]
     tree = Tree(len(bases), tuple(tuple(map(int, edges)) for edges in header["tree"]))
     tensor = Tensor(tree, [arrays[f"core{node}"] for node in range(len(tree))])
+    encoding = _encoding(header, arrays)
     consistent = (
         sorted(edge for edges in tree.children for edge in edges) == list(range(tree.dimension + tree.root))
         and all(max(edges) < tree.dimension + node for node, edges in enumerate(tree.children))
         and all(basis.matrix.ndim == 2 and len(basis.matrix) == sum(p.size for p in basis.pieces) for basis in bases)
         and [core.shape for core in tensor.cores] == tree.shapes([basis.size for basis in bases], tensor.ranks)
+        and (encoding is None or encoding.groups[-1].stop == tree.dimension)
         and all(core.size for core in tensor.cores)
         and arrays["offset"].shape == arrays["scale"].shape == (tensor.outputs,)
     )
     if not consistent:
         raise ValueError("its tree, cores and bases do not fit together")
-    return TensorFunction(tensor, bases, arrays["offset"], arrays["scale"])
+    return TensorFunction(tensor, bases, arrays["offset"], arrays["scale"], encoding)
 
 
 def _upgrade_from_version_1(header: Header, arrays: Arrays) -> None:

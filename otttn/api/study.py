@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import openturns as ot
 
+from otttn.analysis.grouping import by_input
 from otttn.analysis.intervals import ErrorParts
 from otttn.analysis.moments import exact_moments
 from otttn.analysis.sobol import VarianceShares
@@ -18,6 +19,7 @@ from otttn.learning.fitting import Units
 from otttn.learning.observations import Runs
 from otttn.learning.selection import Record
 from otttn.network.function import TensorFunction
+from otttn.network.tensor import Tensor
 
 _POOR_ERROR = 0.1**0.5
 
@@ -52,6 +54,10 @@ class Study:
             )
         return replace(self, warnings=tuple(reasons))
 
+    @property
+    def mode_names(self) -> list[str]:
+        return self.function.encoding.names(self.input_names) if self.function.encoding else list(self.input_names)
+
     @cached_property
     def runs(self) -> Runs:
         return Runs(self.x, self.y, self.weights).rows(np.flatnonzero(self.weights > 0))
@@ -72,9 +78,12 @@ class Study:
     def _shares(self) -> dict[int, VarianceShares]:
         return {}
 
+    def _shares_of(self, tensor: Tensor) -> VarianceShares:
+        return VarianceShares(by_input(tensor, self.function.groups))
+
     def shares_or_constant(self, output: int) -> VarianceShares:
         if output not in self._shares:
-            self._shares[output] = VarianceShares(self.function.marginal([output]).tensor)
+            self._shares[output] = self._shares_of(self.function.marginal([output]).tensor)
         return self._shares[output]
 
     def shares(self, output: int) -> VarianceShares:
@@ -94,4 +103,4 @@ class Study:
             raise ValueError("The metamodel is constant, so it has no variance to share out.")
         values = values[values > 1e-8 * values[0]]
         parts = [self.function.tensor.map_outputs((scale * axis)[:, None]) for axis in axes[: len(values)]]
-        return np.average([measure(VarianceShares(part)) for part in parts], axis=0, weights=(values / values[0]) ** 2)
+        return np.average([measure(self._shares_of(part)) for part in parts], axis=0, weights=(values / values[0]) ** 2)

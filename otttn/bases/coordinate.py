@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from otttn.kernels.machine import AFFINE, ARCSINH, COSINE, LOGARITHM
+from otttn.kernels.machine import AFFINE, ARCSINH, COSINE, LOGARITHM, ROOT
 from otttn.kernels.program import Assembler, Rows
 
 
 class Warp(NamedTuple):
-    """x -> g(u) with u = (x - shift) scale; g is u, log(max(u, 1)), asinh(u), u / sqrt(1 + u^2) or cos(u)."""
+    """x -> g(u) with u = (x - shift) scale.
+
+    g is u, log(max(u, 1)), asinh(u), u / sqrt(1 + u^2), cos(u) or max(u, 0)^(1/4).
+    """
 
     kind: int
     shift: float
@@ -26,6 +29,9 @@ class Warp(NamedTuple):
         elif self.kind == LOGARITHM:
             slope = (u >= 1) / np.maximum(u, 1)
             value, bend = np.log(np.maximum(u, 1)), -(slope**2)
+        elif self.kind == ROOT:
+            value, inverse = np.maximum(u, 0) ** 0.25, (u > 0) / np.maximum(u, 1e-100)
+            slope, bend = value * inverse / 4, -3 / 16 * value * inverse**2
         elif self.kind == COSINE:
             value, slope, bend = np.cos(u), -np.sin(u), -np.cos(u)
         else:
@@ -50,8 +56,9 @@ class Coordinate:
 
     @property
     def kinks(self) -> list[float]:
-        """Where a logarithm of the input turns constant, and a few points beyond, while it is still steep."""
-        return [w.shift + u / w.scale for w in self.warps[:1] if w.kind == LOGARITHM for u in (1, 3, 9, 27)]
+        """Where a logarithm or a root of the input turns constant, and a few points beyond, while it is still steep."""
+        places = {LOGARITHM: [1, 3, 9, 27], ROOT: [0, *0.2 ** np.arange(1, 14)]}
+        return [w.shift + u / w.scale for w in self.warps[:1] for u in places.get(w.kind, [])]
 
     def jet(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         slope, bend = np.ones_like(x), np.zeros_like(x)

@@ -10,8 +10,12 @@ import scipy.linalg
 from otttn.bases.basis import Basis, orthonormalised, polynomials
 from otttn.bases.coordinate import IDENTITY, Coordinate
 from otttn.bases.measure import Measure
-from otttn.bases.piece import orthonormal_piece
-from otttn.kernels.machine import ARCSINH, LOGARITHM, SATURATION
+from otttn.bases.piece import Piece, orthonormal_piece
+from otttn.kernels.machine import ARCSINH, LOGARITHM, ROOT, SATURATION
+
+# The order of a knot where the slope is infinite.
+CUSP = -1
+_CUSP_TERMS = ((2, 1), (3, 1), (1, 1), (4, 1), (2, -1), (3, -1), (6, 1), (6, -1), (1, -1), (5, 1), (5, -1))
 
 
 def logarithm(measure: Measure, pole: float) -> Coordinate:
@@ -74,6 +78,7 @@ def coordinates(measure: Measure) -> list[Coordinate]:
     for bound, side in ((measure.lower, -1), (measure.upper, 1)):
         if np.isfinite(bound):
             found += [logarithm(measure, bound + side * gap * measure.spread) for gap in (0.05, 0.6, 3.0)]
+            found += [] if measure.is_discrete else [IDENTITY.then(ROOT, bound, -side / measure.spread)]
         else:
             edge = float(measure.quantile(0.5 + side * (0.5 - 1e-7)))
             found.append(logarithm(measure, edge + side * measure.spread))
@@ -107,22 +112,35 @@ def extended(measure: Measure, basis: Basis, size: int) -> Basis:
     return orthonormalised(measure, joined, cut=1e-4).truncated(size)
 
 
-def kinked(measure: Measure, degree: int, coordinate: Coordinate, knots: Sequence[tuple[float, range]]) -> Basis:
-    """Polynomials, plus at each knot the one-sided powers of the given orders: 0 is a jump and 1 a kink.
+def _cusp(measure: Measure, knot: float) -> tuple[list[Piece], np.ndarray]:
+    """Quarter powers of the distance on each side, as sums and differences in the order of `_CUSP_TERMS`."""
+    steps = np.tile([1.0, 0.0, 0.0], (6, 1))
+    pieces = [Piece(IDENTITY.then(ROOT, knot, side / measure.spread), steps) for side in (1, -1)]
+    return pieces, np.column_stack([np.kron([1, sign], np.eye(7)[quarters]) for quarters, sign in _CUSP_TERMS])
+
+
+def kinked(measure: Measure, degree: int, coordinate: Coordinate, knots: Sequence[tuple[float, int]]) -> Basis:
+    """Polynomials, plus at each knot the one-sided powers from a given order to 3: 0 is a jump and 1 a kink.
 
     The functions come by increasing order, so that they can be damped like degrees.
     """
     pieces = [orthonormal_piece(measure, coordinate, degree)]
     blocks, ranks = [np.eye(pieces[0].size)], list(np.arange(pieces[0].size, dtype=float))
-    for knot, orders in knots:
+    for knot, order in knots:
+        if order == CUSP:
+            sides, block = _cusp(measure, knot)
+            pieces += sides
+            blocks.append(block)
+            ranks += list(0.5 + 0.6 * np.arange(len(_CUSP_TERMS)))
+            continue
         side = (knot, np.inf) if knot > measure.median else (-np.inf, knot)
-        pieces.append(orthonormal_piece(measure, coordinate, orders[-1], *side))
+        pieces.append(orthonormal_piece(measure, coordinate, 3, *side))
         piece = pieces[-1]
         # Row j holds the j-th derivatives at the knot, so the inverse's columns are the powers.
         jets = [piece.whole().values(np.array([knot]))[0]]
         for _ in range(piece.size - 1):
             jets.append(jets[-1] @ piece.differentiation())
-        blocks.append(np.linalg.inv(jets)[:, orders[0] :])
-        ranks += [order + 0.5 for order in range(orders[0], piece.size)]
+        blocks.append(np.linalg.inv(jets)[:, order:])
+        ranks += [power + 0.5 for power in range(order, piece.size)]
     mixing = scipy.linalg.block_diag(*blocks)[:, np.argsort(ranks, kind="stable")]
     return orthonormalised(measure, Basis(tuple(pieces), mixing))

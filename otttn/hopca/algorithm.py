@@ -33,10 +33,16 @@ _LARGEST_SPACE = {"interpolation": 200_000, "least-squares": 1500}
 
 @dataclass(frozen=True)
 class HopcaOptions:
-    """Without a sampling factor, columns are added one by one until the subspace predicts those left out."""
+    """Without a sampling factor, columns are added one by one until the subspace predicts those left out.
+
+    A simulator is spared the furthest tails. A `cheap` function is run wherever the bases live, which
+    keeps interpolation from running wild there.
+    """
 
     sampling_factor: float | None = None
     projection: str = "interpolation"
+    cheap: bool = False
+    fewest_slices: int = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +155,8 @@ class Hopca:
         parts = (3 if self._interpolating else 8) * self._law.dimension
         return max(tolerance / np.sqrt(parts), 2e-15 * self._size)
 
-    def _columns(self, count: int) -> np.ndarray:
+    def _columns(self, count: int, inputs: Sequence[int] = (), start: int = 0) -> np.ndarray:
+        """Where to slice, for a node on these inputs that already has `start` slices."""
         return self._law.stratified(count, self._rng)
 
     def _basis(self, index: int) -> Step[Basis]:
@@ -183,7 +190,7 @@ class Hopca:
         measure = self._law.marginals[index]
         # A degree that was probed keeps the probe's points, so that those runs serve again.
         source = self._probed.get(index, basis)
-        table = projection.nested_points(projection.candidates(index, measure, source)[0])
+        table = projection.nested_points(projection.candidates(index, measure, source, self._options.cheap)[0])
         return Table(table.inputs, table.points[: basis.size], table.values[: basis.size, : basis.size])
 
     def _projection(self, children: Sequence[Table], leaf_basis: Basis | None) -> Projection:
@@ -211,17 +218,20 @@ class Hopca:
             if rank is None:
                 span = yield from self._span_to_precision(chosen, math.prod(shape))
             else:
-                columns = self._columns(math.ceil(rank * (self._options.sampling_factor or 1)))
+                columns = self._columns(math.ceil(rank * (self._options.sampling_factor or 1)), chosen.inputs)
                 values = yield from sliced(chosen.inputs, chosen.points, columns)
                 span = svd(chosen.solve(values)[0])[0][:, :rank]
         if self._interpolating:
-            return _Node(span.reshape(*shape, -1), projection.magic_subspace(children, span))
+            return _Node(span.reshape(*shape, -1), self._magic_rows(children, span))
         return _Node(span.reshape(*shape, -1), projection.product_on_shared_points(children).combined(span))
+
+    def _magic_rows(self, children: Sequence[Table], span: np.ndarray) -> Table:
+        return projection.magic_subspace(children, span)
 
     def _span_to_precision(self, chosen: Projection, size: int) -> Step[np.ndarray]:
         most = min(size, self._constraints.maximum_rank or _HIGHEST_RANK)
         columns = self._fibres.get(chosen.inputs[0]) if len(chosen.inputs) == 1 else None
-        columns = self._columns(2) if columns is None else columns
+        columns = self._columns(self._options.fewest_slices, chosen.inputs) if columns is None else columns
         values: np.ndarray = np.empty((len(chosen.points), 0))
         count = 0
         while True:
@@ -239,7 +249,7 @@ class Hopca:
                 wanted = count + (rank < size and not _is_settled(coefficients, rank, count, allowed))
             if wanted <= count:
                 return u[:, :rank]
-            columns = self._columns(wanted - count)
+            columns = self._columns(wanted - count, chosen.inputs, count)
 
     def _chosen_tree(self, leaf_ranks: Sequence[int]) -> Tree:
         """Pair the inputs from one run per pair, unless the ranks are so low that no tree can repay those runs."""

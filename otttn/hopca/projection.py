@@ -45,9 +45,9 @@ class Projection:
     solve: Callable[[np.ndarray], tuple[np.ndarray, float]]
 
 
-def candidates(index: int, measure: Measure, basis: Basis) -> tuple[Table, np.ndarray]:
+def candidates(index: int, measure: Measure, basis: Basis, whole: bool = False) -> tuple[Table, np.ndarray]:
     """Points of one input from far in one tail to far in the other, and the probability each stands for."""
-    if measure.is_discrete:
+    if measure.is_discrete or whole:
         x, probabilities = measure.rule()
     else:
         levels = ndtr(_SCORES)
@@ -83,12 +83,12 @@ def interpolation(children: Sequence[Table]) -> Projection:
     return Projection(_joined_inputs(children), grid_points(children), lambda y: (_along_each(inverses, y), 0.0))
 
 
-def magic_subspace(children: Sequence[Table], coefficients: np.ndarray) -> Table:
-    """A subspace of the children's product, at magic points chosen from their grid."""
+def magic_subspace(children: Sequence[Table], coefficients: np.ndarray, favour: np.ndarray | float = 1.0) -> Table:
+    """A subspace of the children's product, at magic points chosen from their grid; some may be favoured."""
     values = _along_each([child.values for child in children], coefficients)
     # Points deep in a tail have huge values but little probability; the Christoffel weight evens that out.
     christoffel = reduce(np.multiply.outer, [np.linalg.norm(child.values, axis=1) for child in children]).ravel()
-    chosen = magic_points(values / christoffel[:, None])
+    chosen = magic_points(values * (favour / christoffel)[:, None])
     return Table(_joined_inputs(children), grid_points(children)[chosen], values[chosen])
 
 

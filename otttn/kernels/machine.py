@@ -14,7 +14,7 @@ from otttn.kernels.compilation import inlined, kernel
 from otttn.kernels.lanes import LANES, ROW, address_of, aligned, fill, load, read, store
 
 CONTRACT, RECURRENCE, WARP, WINDOW, KRONECKER, DOT = range(6)
-AFFINE, LOGARITHM, ARCSINH, SATURATION, COSINE = range(5)
+AFFINE, LOGARITHM, ARCSINH, SATURATION, COSINE, ROOT = range(6)
 
 
 @inlined
@@ -81,6 +81,8 @@ def _warp(out: int, argument: int, kind: int, parameters: int) -> None:
                 store(lane, math.asinh(u))
             elif kind == COSINE:
                 store(lane, math.cos(u))
+            elif kind == ROOT:
+                store(lane, 0.0 if u < 0.0 else math.sqrt(math.sqrt(u)))
             else:
                 store(lane, u / math.sqrt(1.0 + u * u))
 

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from otttn.hopca.algorithm import DEFAULT_TOLERANCE, HopcaOptions
+from otttn.hopca.algorithm import DEFAULT_TOLERANCE, Hopca, HopcaOptions
 from otttn.learning.acquisition import spread_points
 from otttn.learning.campaign import Campaign, check_size
 from otttn.learning.selection import Outcome, Record
 from otttn.learning.sweeps import LARGEST_SOLVE
+from otttn.network.constraints import Constraints
 
-_EXACT = 1e-9
+EXACT = 1e-9
 _GROWTH = 0.5
 _RUNS_TO_CALL_IT_CONSTANT = 300
 # From here on a pass of HOPCA, whose cost is linear in the runs, is worth trying.
@@ -30,14 +31,14 @@ class ActiveLearner:
 
     def __init__(self, campaign: Campaign, options: HopcaOptions, limited: bool) -> None:
         self._campaign, self._options, self._limited = campaign, options, limited
-        self._goal = campaign.constraints.tolerance or (_EXACT if limited else DEFAULT_TOLERANCE)
+        self._goal = campaign.constraints.tolerance or (EXACT if limited else DEFAULT_TOLERANCE)
 
     def run(self, refine: bool) -> Outcome:
         """Joint fits need fewer runs, so a pass of HOPCA comes first only if it or one of its settings is asked for."""
         campaign, constraints = self._campaign, self._campaign.constraints
         if refine and constraints.ranks is None and self._options == HopcaOptions():
             return self._sequential(may_pass=constraints.tolerance is not None and campaign.law.independent)
-        outcome = campaign.one_pass(constraints, self._options)
+        outcome = self._pass(constraints)
         if outcome is None:
             return self._sequential(may_pass=False)
         if refine and self._meets(outcome):
@@ -49,6 +50,10 @@ class ActiveLearner:
             more = default_budget(campaign.law.dimension, constraints.tolerance is not None)
             campaign.oracle.budget = min(campaign.oracle.budget, campaign.oracle.count + more)
         return min(self._sequential(may_pass=False), outcome, key=lambda each: each.errors.max())
+
+    def _pass(self, constraints: Constraints) -> Outcome | None:
+        campaign = self._campaign
+        return campaign.one_pass(Hopca(campaign.oracle, campaign.law, constraints, self._options, campaign.rng))
 
     def _meets(self, outcome: Outcome) -> bool:
         return bool(outcome.errors.max() <= self._goal)
@@ -75,7 +80,7 @@ class ActiveLearner:
     def _open(self, usable: int) -> None:
         """The first batch, and more for as long as every run gives the same value: the model may vary in one corner."""
         campaign, oracle = self._campaign, self._campaign.oracle
-        size = max(2 * campaign.law.dimension + 8, min(usable // 5, 200) if self._goal == _EXACT else 0)
+        size = max(2 * campaign.law.dimension + 8, min(usable // 5, 200) if self._goal == EXACT else 0)
         size = usable if 1.3 * size > usable else size
         while True:
             wanted = size - oracle.count
@@ -111,14 +116,14 @@ class ActiveLearner:
         """HOPCA on the tree that the fits have found, if that meets the goal."""
         tree, campaign = outcome.function.tensor.tree, self._campaign
         constraints = replace(campaign.constraints, tree=tree, adapt_tree=False, tolerance=0.3 * self._goal)
-        passed = campaign.one_pass(constraints, self._options)
+        passed = self._pass(constraints)
         if passed is not None and self._meets(passed):
             passed = campaign.checked(passed)
         return passed if passed is not None and self._meets(passed) else None
 
     def _final(self, before: Outcome, checked: Outcome) -> Outcome:
         """Refit with the checking runs too. What they showed of the earlier estimate carries over to the new one."""
-        if checked is before or checked.errors.max() <= _EXACT:
+        if checked is before or checked.errors.max() <= EXACT:
             return checked
         refit = self._campaign.fitted(self._goal, 0.3 if self._meets(checked) else 0.8, fresh=not self._meets(checked))
         surprise = np.clip(checked.errors / np.maximum(before.errors, 1e-300), 1, 10)

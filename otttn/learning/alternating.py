@@ -10,18 +10,21 @@ import numpy as np
 from otttn.bases.basis import Basis
 from otttn.bases.families import default_basis
 from otttn.bases.law import InputLaw
+from otttn.learning.combining import trimmed
 from otttn.learning.observations import Observations, Runs
 from otttn.learning.selection import Outcome, Record, Report, by_slope_heuristics, rms, simplest_of_the_best
+from otttn.learning.sparsifying import sparsified
 from otttn.learning.sweeps import LARGEST_SOLVE, Sweeper
 from otttn.network.algebra import added
 from otttn.network.constraints import Constraints, check_core_size
 from otttn.network.function import TensorFunction
-from otttn.network.gauge import norm, orthogonalised, rounded, rounded_to_ranks, singular_values
+from otttn.network.gauge import norm, rounded, rounded_to_ranks, singular_values
 from otttn.network.rearranging import with_lighter_tree
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
 EXACT = 1e-13
+_UNUSED = 1e-14
 _THETA = 0.8
 _PATIENCE = 5
 _FOLDS = 5
@@ -35,11 +38,12 @@ class LearningOptions:
     method: str = "automatic"
     regularisation: str = "none"
     selection: str = "cross-validation"
+    complexity: str = "stored"
     validation: Runs | None = None
 
     @property
     def is_automatic(self) -> bool:
-        return (self.method, self.regularisation, self.selection) == ("automatic", "none", "cross-validation")
+        return self == LearningOptions(validation=self.validation)
 
 
 def raised_ranks(tensor: Tensor, richer: Tensor, most: int | None, floor: float = 0.0) -> list[int] | None:
@@ -132,16 +136,6 @@ def _bases_for(count: int, law: InputLaw, constraints: Constraints, tree: Tree) 
     return bases
 
 
-def _trimmed(tensor: Tensor, adapted: Sequence[int]) -> Tensor:
-    """Without the degrees that no core uses."""
-    tensor, sizes = orthogonalised(tensor), tensor.sizes
-    for index in adapted:
-        node, axis = tensor.tree.above[index]
-        used = np.abs(np.moveaxis(tensor.cores[node], axis, 0)).reshape(sizes[index], -1).max(axis=1) > 1e-14
-        sizes[index] = int(np.flatnonzero(used).max(initial=0)) + 1
-    return tensor.resized(sizes)
-
-
 def learn_by_sweeps(
     runs: Runs,
     law: InputLaw,
@@ -171,12 +165,14 @@ def learn_by_sweeps(
         candidates = iter([_at_imposed_ranks(sweeper, first, ranks, rng)])
     tensors: list[Tensor] = []
     history: list[Record] = []
+    sparse = options.complexity == "non-zero"
 
     def consider(tensor: Tensor, origin: str) -> None:
-        function = TensorFunction.of(_trimmed(tensor, adapted), bases)
+        tensor = sparsified(sweeper.data, tensor) if sparse else tensor
+        function = TensorFunction.of(trimmed(tensor, _UNUSED, adapted), bases)
         errors = rms(training.errors(function)), rms(judge.errors(function))
         tensors.append(tensor)
-        history.append(Record(origin, function.tensor.storage, *errors, len(training)))
+        history.append(Record(origin, tensor.non_zeros if sparse else function.tensor.storage, *errors, len(training)))
         report(history[-1])
 
     if constraints.ranks is None:
@@ -195,8 +191,10 @@ def learn_by_sweeps(
     errors = judge.errors(TensorFunction.of(tensor, bases))
     if history[chosen].origin == "constant":
         tensor = Tensor.constant(tree, sizes, runs.mean(runs.y))
+    elif sparse:
+        tensor = trimmed(sparsified(Observations(runs, bases), tensor, keep_pattern=True), _UNUSED, adapted)
     elif options.validation is None:
         tensor = Sweeper(Observations(runs, bases), options.regularisation, adapted).fit(tensor, 10)
-    if constraints.ranks is None and options.regularisation in ("none", "ridge"):
-        tensor = _trimmed(rounded(tensor, 0.01 * rms(errors) + 1e-15), adapted)
+    if constraints.ranks is None and not sparse and options.regularisation in ("none", "ridge"):
+        tensor = trimmed(rounded(tensor, 0.01 * rms(errors) + 1e-15), _UNUSED, adapted)
     return Outcome(TensorFunction.of(tensor, bases), errors, history)

@@ -8,12 +8,12 @@ import numpy as np
 
 from otttn.analysis.moments import standard_deviation
 from otttn.bases.law import InputLaw
-from otttn.hopca.algorithm import Hopca, HopcaOptions
+from otttn.hopca.algorithm import Hopca
 from otttn.hopca.oracle import BudgetError, Oracle, keys_of
 from otttn.learning.acquisition import design_weights, next_points
-from otttn.learning.alternating import LearningOptions, learn_by_sweeps
+from otttn.learning.alternating import LearningOptions
 from otttn.learning.automatic import Learner
-from otttn.learning.fitting import Units, in_user_units, is_searchable
+from otttn.learning.fitting import Units, in_user_units, is_searchable, learned
 from otttn.learning.judging import tail_heavy_points
 from otttn.learning.observations import Runs
 from otttn.learning.selection import Outcome, Record, Report, ignore, rms
@@ -53,7 +53,10 @@ class Campaign:
         return self.oracle.count > before
 
     def _deviations(self, function: TensorFunction) -> np.ndarray:
-        sampled = TensorFunction.of(function.tensor, function.bases)(self._sample).std(axis=0) * function.scale
+        sampled = (
+            replace(function, offset=0 * function.offset, scale=function.scale**0)(self._sample).std(axis=0)
+            * function.scale
+        )
         return np.minimum(standard_deviation(function), 1.5 * sampled)
 
     def _squared_errors(self, function: TensorFunction, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -68,13 +71,17 @@ class Campaign:
         self._report(self.history[-1])
         return Outcome(function, errors, self.history)
 
-    def one_pass(self, constraints: Constraints, options: HopcaOptions) -> Outcome | None:
-        """HOPCA alone, or None if the budget ends first. The runs that its root does not reproduce tell its error."""
-        algorithm = Hopca(self.oracle, self.law, constraints, options, self.rng)
+    def one_pass(self, algorithm: Hopca, expected: float | None = None) -> Outcome | None:
+        """HOPCA alone, or None if the budget ends first. The runs that its root does not reproduce tell its error.
+
+        On digits they crowd at singularities and tell nothing, so the `expected` error stands until it is checked.
+        """
         try:
             function = algorithm.run()
         except BudgetError:
             return None
+        if expected is not None:
+            return self._recorded("hopca", function, np.full(function.tensor.outputs, expected))
         x, y = self.runs()
         fitted = set(keys_of(algorithm.fitted_points))
         unseen = np.array([key not in fitted for key in keys_of(x)])
@@ -110,10 +117,10 @@ class Campaign:
             self._fresh_at = len(x)
         runs = self._units.reduced(raw)
         with one_blas_thread():
-            if is_searchable(self.constraints):
+            if is_searchable(self.constraints) and not any(self.constraints.digits):
                 outcome = self._learner.fit(runs, None, effort, fresh)
             else:
-                outcome = learn_by_sweeps(runs, self.law, self.constraints, LearningOptions(), self.rng, ignore)
+                outcome = learned(runs, self.law, self.constraints, LearningOptions(), self.rng, ignore)
         outcome = in_user_units(outcome, self._units, runs)
         errors = outcome.errors * self._units.scale
         deviations = np.hypot(self._deviations(outcome.function), errors)

@@ -12,6 +12,7 @@ from otttn.learning.automatic import Learner
 from otttn.learning.observations import Runs
 from otttn.learning.selection import Outcome, Report
 from otttn.learning.sweeps import LARGEST_SOLVE
+from otttn.learning.tensorizing import learn_on_digits
 from otttn.linear.factorisations import one_blas_thread
 from otttn.network.constraints import Constraints
 
@@ -68,6 +69,23 @@ def is_searchable(constraints: Constraints) -> bool:
     return constraints.fixed_tree is None or max(map(len, constraints.fixed_tree.children)) <= 3
 
 
+def learned(
+    runs: Runs,
+    law: InputLaw,
+    constraints: Constraints,
+    options: LearningOptions,
+    rng: np.random.Generator,
+    report: Report,
+) -> Outcome:
+    def automatic(constraints: Constraints) -> Outcome:
+        return Learner(law, constraints, rng, report).fit(runs, options.validation)
+
+    searchable = is_searchable(constraints) and options.is_automatic
+    if any(constraints.digits):
+        return learn_on_digits(runs, law, constraints, options, rng, report, automatic if searchable else None)
+    return automatic(constraints) if searchable else learn_by_sweeps(runs, law, constraints, options, rng, report)
+
+
 def fit(
     raw: Runs,
     law: InputLaw,
@@ -86,9 +104,6 @@ def fit(
     validation = options.validation and units.reduced(options.validation)
     constraints.check_sizes(runs.y.shape[1], LARGEST_SOLVE)
     with one_blas_thread():
-        if is_searchable(constraints) and options.is_automatic:
-            outcome = Learner(law, constraints, rng, report).fit(runs, validation)
-        else:
-            outcome = learn_by_sweeps(runs, law, constraints, replace(options, validation=validation), rng, report)
+        outcome = learned(runs, law, constraints, replace(options, validation=validation), rng, report)
     errors = outcome.errors if validation else np.sqrt(outcome.errors**2 + scatter)
     return in_user_units(replace(outcome, errors=errors), units, reduced)

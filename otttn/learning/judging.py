@@ -121,6 +121,7 @@ class Judge:
 
     def __init__(self, law: InputLaw, rng: np.random.Generator, designed: bool = False) -> None:
         self._designed, self._tails = designed, [_beyond_the_probes(measure) for measure in law.marginals]
+        self._marginals = law.marginals
         points, self.weights = tail_heavy_points(law, _PROBES, rng)
         self.probes = Runs(points, np.zeros((_PROBES, 1)), np.ones(_PROBES))
         self.validation: Runs | None = None
@@ -167,6 +168,15 @@ class Judge:
         below[:, index], above[:, index] = np.nextafter(place, -np.inf), place
         return self.mean((function(above) - function(below))[:, 0] ** 2) * 0.5 / count
 
+    def _cusp_variance(self, function: TensorFunction, index: int, place: float, count: int) -> float:
+        """No run shows the tip of a cusp, and the fit may miss a few percent of its depth."""
+        measure = self._marginals[index]
+        level = np.interp(place, measure.rule()[0], np.cumsum(measure.rule()[1]))
+        tip, beside = self.probes.x.copy(), self.probes.x.copy()
+        tip[:, index] = place
+        beside[:, index] = measure.quantile(level + np.copysign(1 / count, 0.5 - level))
+        return self.mean((function(tip) - function(beside))[:, 0] ** 2) * 0.03**2 / count
+
     def _unseen_variance(self, function: TensorFunction) -> float:
         """What the function's variance gets from further out than any probe: moments and indices include it."""
         total = 0.0
@@ -180,10 +190,13 @@ class Judge:
         function: TensorFunction,
         evidence: Evidence,
         jumps: Sequence[tuple[int, float]],
+        cusps: Sequence[tuple[int, float]],
         earlier: Sequence[Candidate],
     ) -> Candidate:
         values, count = function(self.probes.x)[:, 0], len(evidence.left_out)
-        own = np.sqrt(self.own_error(evidence) ** 2 + sum(self._jump_variance(function, *j, count) for j in jumps))
+        own = self.own_error(evidence)
+        tips = min(sum(self._cusp_variance(function, *cusp, count) for cusp in cusps), (12 * own) ** 2)
+        own = np.sqrt(own**2 + tips + sum(self._jump_variance(function, *jump, count) for jump in jumps))
         # Only an accurate fit can be believed about how the model behaves that far out.
         own = error = float(np.sqrt(own**2 + min(1.0, own / 0.1) ** 2 * self._unseen_variance(function)))
         references = [other for other in earlier if other.is_reference]

@@ -14,6 +14,7 @@ from otttn.bases import families
 from otttn.bases.basis import Basis, polynomials
 from otttn.bases.coordinate import IDENTITY, Coordinate
 from otttn.bases.measure import Measure
+from otttn.kernels.machine import ROOT
 from otttn.learning.refinement import Fit, Model
 from otttn.linear.products import row_kronecker
 
@@ -25,10 +26,16 @@ _CHANGE_COST = 1.5
 
 @dataclass(frozen=True)
 class Shape:
-    """A knot is a position and the lowest order of the break there: 0 for a jump, 1 for a kink."""
+    """A knot is a position and the lowest order of the break there: 0 for a jump, 1 for a kink, or a cusp."""
 
     coordinate: Coordinate = IDENTITY
     knots: tuple[tuple[float, int], ...] = ()
+
+    @property
+    def cusps(self) -> list[float]:
+        """Where a slope may be infinite."""
+        roots = [warp.shift for warp in self.coordinate.warps if warp.kind == ROOT]
+        return roots + [place for place, order in self.knots if order == families.CUSP]
 
 
 class Menu:
@@ -52,8 +59,7 @@ class Menu:
         if shape not in self._bases:
             if shape.knots:
                 degree = min(self.basis(Shape(shape.coordinate)).size - 1, 14)
-                knots = [(position, range(order, 4)) for position, order in shape.knots]
-                self._bases[shape] = families.kinked(self.measure, degree, shape.coordinate, knots)
+                self._bases[shape] = families.kinked(self.measure, degree, shape.coordinate, shape.knots)
             else:
                 self._bases[shape] = families.observable(
                     self.measure, polynomials(self.measure, self.degree, shape.coordinate)
@@ -131,7 +137,9 @@ class _LeafProblem:
 
         def gains(knots: np.ndarray) -> np.ndarray:
             shifts = self.x[:, None] - knots
-            design = self._design(np.abs(shifts) if order else np.sign(shifts))
+            powers = (0.25, 0.5, 0.75) if order == families.CUSP else (1,)
+            terms = np.abs(shifts)[..., None] ** powers if order else np.sign(shifts)
+            design = self._design(terms.reshape(len(shifts), -1))
             design = (design - span @ (span.T @ design)).T.reshape(len(knots), -1, len(rest))
             design /= np.linalg.norm(design, axis=2, keepdims=True) + 1e-100
             grams, moments = design @ design.transpose(0, 2, 1) + 1e-9 * np.eye(design.shape[1]), design @ rest
@@ -146,6 +154,10 @@ class _LeafProblem:
             places = np.unique(np.clip(best + np.arange(-near, near + 1, stride), 0, len(middles) - 1))
             best = int(places[np.argmax(gains(middles[places]))])
         knot, width = float(middles[best]), float(np.ptp(points[best + margin - 2 : best + margin + 4])) / 3
+        # A cusp's fit has a spike at every run, so a grid must first find the right gap between two.
+        for _ in range(3 if order == families.CUSP else 0):
+            grid = knot + width * np.linspace(-1.5, 1.5, 13)
+            knot, width = float(grid[np.argmax(gains(grid))]), width / 4
         for _ in range(7 if order else 0):
             left, middle, right = gains(knot + width * np.array([-1.0, 0.0, 1.0]))
             bend = 2 * middle - left - right
@@ -178,7 +190,9 @@ def _best_change(problem: _LeafProblem, menu: Menu, shape: Shape) -> Change:
         subsets = [shape.knots[:k] + shape.knots[k + 1 :] for k in range(len(shape.knots) + 1)]
         for kept in subsets[: _MOST_KNOTS if len(shape.knots) == _MOST_KNOTS else None]:
             basis = menu.basis(replace(smooth, knots=kept))
-            for order in (1, 0):
+            for order in (1, 0, families.CUSP):
+                if order == families.CUSP and not min(costs, key=costs.__getitem__).knots:
+                    break
                 knot = problem.best_knot(basis, min(problem.used, 4 + 3 * len(kept)), order)
                 if knot is not None:
                     for coordinate in dict.fromkeys([smooth.coordinate, IDENTITY]):

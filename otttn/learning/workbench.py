@@ -97,8 +97,9 @@ class Workbench:
         tensor = trimmed(tensor, negligible, self.constraints.adapted)
         function = TensorFunction.of(tensor, self.bases(shapes), offset)
         jumps = [(index, place) for index, shape in enumerate(shapes) for place, order in shape.knots if order == 0]
+        cusps = [(index, place) for index, shape in enumerate(shapes) for place in shape.cusps]
         evidence = replace(evidence, tied=self._tied)
-        self.candidates.append(self.judge.judged(origin, function, evidence, jumps, self.candidates))
+        self.candidates.append(self.judge.judged(origin, function, evidence, jumps, cusps, self.candidates))
         training_error = rms(self.runs.errors(function))
         self._report(Record(origin, tensor.storage, training_error, self.candidates[-1].error, len(self.runs)))
         return self.candidates[-1]
@@ -180,5 +181,6 @@ class Workbench:
         """A network for any cheap function of the inputs."""
         tree = self.constraints.fixed_tree or tree
         constraints = Constraints(self.bases(shapes), error, tree, False, None, min(self.highest_rank, 24))
-        network = Hopca(lambda x: function(x).reshape(-1, 1), self.law, constraints, HopcaOptions(4.0), self.rng).run()
+        options = HopcaOptions(4.0, cheap=True)
+        network = Hopca(lambda x: function(x).reshape(-1, 1), self.law, constraints, options, self.rng).run()
         return network.tensor.scaled(network.scale)

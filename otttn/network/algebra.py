@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from otttn.network.tensor import Tensor, along
+from otttn.network.tree import Tree
 
 
 def _same_tree(tensors: Sequence[Tensor]) -> None:
@@ -58,3 +59,27 @@ def inner(left: Tensor, right: Tensor, weights: dict[int, np.ndarray] | None = N
         gram = left.cores[node].reshape(-1, left.cores[node].shape[-1]).T @ core.reshape(-1, core.shape[-1])
         grams[left.tree.dimension + node] = gram
     return gram
+
+
+def averaged_out(tensor: Tensor, kept: Sequence[int]) -> Tensor:
+    """A tensor on the kept inputs, in the order given; each of the others is held to its first function."""
+    tree = tensor.tree
+    names = {index: position for position, index in enumerate(kept)}
+    averages = {index: np.eye(1, size)[0] for index, size in enumerate(tensor.sizes) if index not in names}
+    children: list[tuple[int, ...]] = []
+    cores: list[np.ndarray] = []
+    for node, (edges, core) in enumerate(zip(tree.children, tensor.cores)):
+        for axis in reversed(range(len(edges))):
+            if edges[axis] in averages:
+                core = along(averages[edges[axis]][None], core, axis).squeeze(axis)
+        remaining = tuple(names[edge] for edge in edges if edge in names)
+        if not remaining:
+            averages[tree.dimension + node] = core
+        elif len(remaining) == 1 and remaining[0] >= len(kept):
+            names[tree.dimension + node] = remaining[0]
+            cores[remaining[0] - len(kept)] = cores[remaining[0] - len(kept)] @ core
+        else:
+            names[tree.dimension + node] = len(kept) + len(cores)
+            children.append(remaining)
+            cores.append(core)
+    return Tensor(Tree(len(kept), tuple(children)), cores)

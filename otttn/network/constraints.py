@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from otttn.bases.basis import Basis
+from otttn.bases.digits import DigitOptions
 from otttn.network.tree import Tree
 
 LARGEST_CORE = 4_000_000
@@ -15,7 +16,10 @@ MOST_CHILDREN = 12
 
 @dataclass(frozen=True)
 class Constraints:
-    """Whatever is None is for the algorithm to choose. `ranks` has one entry per node of `tree` but the root."""
+    """Whatever is None is for the algorithm to choose. `ranks` has one entry per node of `tree` but the root.
+
+    Where some inputs have `digits`, the tree may be one of their modes.
+    """
 
     bases: Sequence[Basis | None]
     tolerance: float | None = None
@@ -24,6 +28,7 @@ class Constraints:
     ranks: Sequence[int] | None = None
     maximum_rank: int | None = None
     open_bases: frozenset[int] = frozenset()
+    digits: Sequence[DigitOptions | None] = ()
 
     @property
     def adapted(self) -> list[int]:
@@ -36,7 +41,7 @@ class Constraints:
 
     def check_sizes(self, outputs: int, limit: int = LARGEST_CORE) -> None:
         """Refuse, before any work, a tree or ranks whose cores could never be held."""
-        if self.tree is None:
+        if self.tree is None or any(self.digits):
             return
         arity = max(map(len, self.tree.children))
         if self.ranks is not None:

@@ -10,28 +10,39 @@ import numpy as np
 
 from otttn.bases.basis import Basis
 from otttn.bases.coordinate import Coordinate
+from otttn.bases.digits import Encoding
 from otttn.kernels.program import ONES, Assembler, Program, Rows
 from otttn.linear.factorisations import svd
 from otttn.network.messages import emit_down, emit_up
 from otttn.network.tensor import Tensor
 
 _MANY_OUTPUTS = 8
+_ENCODED_AT_ONCE = 30_000
 
 
 @dataclass(frozen=True, eq=False)
 class TensorFunction:
-    """offset + scale * tensor(bases(x)). The scale keeps the cores near one whatever the outputs' units."""
+    """offset + scale * tensor(bases(x)). The scale keeps the cores near one whatever the outputs' units.
+
+    With an `encoding`, the tensor and the bases are on its modes, and everything else is on the inputs.
+    """
 
     tensor: Tensor
     bases: Sequence[Basis]
     offset: np.ndarray
     scale: np.ndarray
+    encoding: Encoding | None = None
 
     @staticmethod
     def of(tensor: Tensor, bases: Sequence[Basis], offset: float | np.ndarray = 0.0) -> TensorFunction:
         """Takes as many functions of each basis as the tensor uses."""
         bases = [basis.truncated(size) for basis, size in zip(bases, tensor.sizes)]
         return TensorFunction(tensor, bases, np.zeros(tensor.outputs) + offset, np.ones(tensor.outputs))
+
+    @property
+    def groups(self) -> list[range]:
+        """Each input's modes."""
+        return self.encoding.groups if self.encoding else [range(index, index + 1) for index in self.tensor.inputs]
 
     def rescaled(self, offset: np.ndarray, scale: np.ndarray) -> TensorFunction:
         return replace(self, offset=offset + scale * self.offset, scale=scale * self.scale)
@@ -61,7 +72,13 @@ class TensorFunction:
         return (narrow, mixing * self.scale) if 2 * len(mixing) <= self.tensor.outputs else None
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        values = self._factored[0](points) @ self._factored[1] if self._factored else self._values(points)
+        if self._factored:
+            values = self._factored[0](points) @ self._factored[1]
+        elif self.encoding:
+            parts = np.array_split(points, 1 + len(points) * len(self.bases) // _ENCODED_AT_ONCE)
+            values = np.vstack([self._values(self.encoding.encode(part)) for part in parts])
+        else:
+            values = self._values(points)
         values += self.offset
         return values
 
@@ -69,6 +86,8 @@ class TensorFunction:
         """(points, inputs, outputs)."""
         if self._factored:
             return self._factored[0].gradient(points) @ self._factored[1]
+        if self.encoding:
+            return self._gradient_on_digits(self.encoding, points)
         program, coordinates = self._gradient
         parts = program(points).reshape(len(points), len(coordinates), -1)
         for column, (index, coordinate) in enumerate(coordinates):
@@ -82,6 +101,8 @@ class TensorFunction:
         """(inputs, inputs, outputs) at one point: row i is the gradient with input i's basis differentiated."""
         if self._factored:
             return self._factored[0].hessian(point) @ self._factored[1]
+        if self.encoding:
+            return self._hessian_on_digits(self.encoding, point)
         dimension, values, slopes = len(point), [], []
         for index, basis in enumerate(self.bases):
             x = point[index : index + 1]
@@ -91,6 +112,30 @@ class TensorFunction:
             values[-1][index], slopes[-1][index] = first, second
         rows = self._gradient_from_features(np.hstack(values + slopes)).reshape(dimension, dimension, -1)
         return (rows + rows.transpose(1, 0, 2)) / 2
+
+    @cached_property
+    def _on_modes(self) -> TensorFunction:
+        return replace(self, offset=0 * self.offset, encoding=None)
+
+    def _gradient_on_digits(self, encoding: Encoding, points: np.ndarray) -> np.ndarray:
+        slopes = np.empty((len(points), len(encoding.inputs), self.tensor.outputs))
+        if not all(encoding.inputs):
+            slopes[:] = self._on_modes.gradient(encoding.encode(points))[:, [group[0] for group in self.groups]]
+        for index, digits in enumerate(encoding.inputs):
+            if digits:
+                slopes[:, index] = digits.differences(
+                    lambda x: self._on_modes(encoding.encode(x)), points, index, encoding.step
+                )
+        return slopes
+
+    def _hessian_on_digits(self, encoding: Encoding, point: np.ndarray) -> np.ndarray:
+        firsts = [group[0] for group in self.groups]
+        rows = self._on_modes.hessian(encoding.encode(point[None])[0])[np.ix_(firsts, firsts)]
+        for index, digits in enumerate(encoding.inputs):
+            if digits:
+                (row,) = digits.differences(self.gradient, point[None], index, min(encoding.step**0.5, 0.05))
+                rows[index], rows[:, index] = row, row
+        return rows
 
     @cached_property
     def _on_pieces(self) -> Tensor:

@@ -62,6 +62,10 @@ class Tensor:
     def storage(self) -> int:
         return sum(core.size for core in self.cores)
 
+    @property
+    def non_zeros(self) -> int:
+        return sum(int(np.count_nonzero(core)) for core in self.cores)
+
     def flat(self) -> np.ndarray:
         return np.concatenate([core.ravel() for core in self.cores])
 

@@ -31,8 +31,6 @@ def published():
         "composition": problems.composition().shuffled(0)[0],
         "Borehole": problems.borehole(),
         "Ishigami": problems.ishigami(),
-        **{
-            name: from_package(name) for name in ("Piston", "WingWeight", "Flood", "Sulfur", "Friedman10D", "Welch20D")
-        },
+        **{name: from_package(name) for name in ("Piston", "WingWeight", "Flood", "Sulfur", "Friedman10D", "Welch20D")},
         "SobolG": from_package("SobolG", 8),
     }
