@@ -9,6 +9,8 @@ from otttn.api.bases import (
     TensorizedBasis,
     TrigonometricBasis,
 )
+from otttn.api.density import TreeTensorDensityFactory
+from otttn.api.distribution import TreeTensorDistribution
 from otttn.api.execution import ModelError
 from otttn.api.passive import TreeTensorAlgorithm
 from otttn.api.reliability import TreeTensorReliabilityAlgorithm, TreeTensorReliabilityResult
@@ -30,6 +32,8 @@ __all__ = [
     "PolynomialBasis",
     "TensorizedBasis",
     "TreeTensorAlgorithm",
+    "TreeTensorDensityFactory",
+    "TreeTensorDistribution",
     "TreeTensorReliabilityAlgorithm",
     "TreeTensorReliabilityResult",
     "TreeTensorResult",

@@ -8,11 +8,11 @@ from typing import Protocol
 import numpy as np
 from scipy.special import roots_sh_legendre
 
-from otttn.network.tensor import Tensor, unfold
+from otttn.network.grams import batch_size, grams_down, grams_up
+from otttn.network.tensor import Tensor
 
 _REPLICATES = 24
 _LARGEST_SQUARE = 12
-_MOST_ENTRIES = 4_000_000
 
 
 class ConditionalSampler(Protocol):
@@ -24,39 +24,17 @@ class ConditionalSampler(Protocol):
         """The points with the last 1, 2, ... inputs of the order drawn afresh, given the others."""
 
 
-def _weighted(cores: np.ndarray, grams: np.ndarray, axis: int) -> np.ndarray:
-    """One axis of a batch of cores, times each one's Gram matrix."""
-    moved = np.moveaxis(cores, axis + 1, -1)
-    product = moved.reshape(len(moved), -1, moved.shape[-1]) @ grams
-    return np.moveaxis(product.reshape(len(grams), *moved.shape[1:]), -1, axis + 1)
-
-
 def _slopes(tensor: Tensor, levels: np.ndarray) -> np.ndarray:
     """With each input's varying terms weighted by a level, the squared norm's derivative in each input's weight."""
-    tree = tensor.tree
-
-    def sent(node: int, axis: int, incoming: list[np.ndarray]) -> np.ndarray:
-        batch = tensor.cores[node][None]
-        for other, grams in enumerate(incoming):
-            batch = batch if other == axis else _weighted(batch, grams, other)
-        matrix = unfold(tensor.cores[node], axis)
-        return matrix.T @ np.moveaxis(batch, axis + 1, -1).reshape(len(batch), *matrix.shape)
-
-    up = [np.where(np.arange(size) > 0, levels[:, None, None], 1.0) * np.eye(size) for size in tensor.sizes]
-    for node, edges in enumerate(tree.children):
-        up.append(sent(node, len(edges), [up[edge] for edge in edges]))
-    down = {len(up) - 1: np.ones((len(levels), 1, 1))}
-    for node in reversed(range(len(tree))):
-        incoming = [*(up[edge] for edge in tree.children[node]), down.pop(tree.dimension + node)]
-        down.update({edge: sent(node, axis, incoming) for axis, edge in enumerate(tree.children[node])})
-    return np.array([np.einsum("tkk->t", down[index][:, 1:, 1:]) for index in tensor.inputs])
+    weights = [np.where(np.arange(size) > 0, levels[:, None, None], 1.0) * np.eye(size) for size in tensor.sizes]
+    down = grams_down(tensor, grams_up(tensor, weights), tensor.inputs)
+    return np.array([np.einsum("tkk->t", grams[:, 1:, 1:]) + 0 * levels for grams in down])
 
 
 def exact_effects(tensor: Tensor) -> np.ndarray:
     """For a centred tensor of norm one. A term in k inputs gives each the integral of t^(k-1), that is 1 / k."""
     levels, weights = roots_sh_legendre((tensor.tree.dimension + 1) // 2)
-    largest = max(max(core.size for core in tensor.cores), sum(size**2 for size in tensor.sizes + tensor.ranks))
-    parts = np.array_split(levels, min(len(levels), 1 + len(levels) * largest // _MOST_ENTRIES))
+    parts = np.array_split(levels, -(-len(levels) // batch_size(tensor)))
     return np.maximum(np.hstack([_slopes(tensor, part) for part in parts]) @ weights, 0)
 
 

@@ -111,7 +111,12 @@ def as_choice(value: Any, what: str, choices: Collection[str]) -> str:
 def as_distribution(value: Any) -> ot.Distribution:
     if not isinstance(value, ot.Distribution | ot.DistributionImplementation | ot.PythonDistribution):
         raise TypeError(f"The distribution must be an OpenTURNS distribution, not a {type(value).__name__}.")
-    return ot.Distribution(value)
+    # A subclass that can copy itself has methods of its own, which a plain copy would lose.
+    return (
+        value.__copy__()
+        if isinstance(value, ot.Distribution) and hasattr(value, "__copy__")
+        else ot.Distribution(value)
+    )
 
 
 def as_model(value: Any, distribution: ot.Distribution) -> ot.Function:

@@ -14,6 +14,7 @@ from otttn.api.marginals import measure_of
 from otttn.api.study import Study
 from otttn.learning.selection import Record, penalty_path
 from otttn.network import gauge
+from otttn.network.tensor import Tensor
 
 _COLOURS = ["#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#17becf"]
 _GREY = "#999999"
@@ -56,9 +57,8 @@ def _frame(graph: ot.Graph, low: Sequence[float], high: Sequence[float]) -> ot.G
     return graph
 
 
-def tree(study: Study) -> ot.Graph:
-    tensor = study.function.tensor
-    shape, names = tensor.tree, study.mode_names
+def tree(tensor: Tensor, names: Sequence[str]) -> ot.Graph:
+    shape = tensor.tree
     order, stack = [], [shape.dimension + shape.root]
     while stack:
         edge = stack.pop()

@@ -111,7 +111,7 @@ class TreeTensorAlgorithm(Algorithm):
         """The one that was given, or else the one estimated from the sample."""
         if self._distribution is None:
             return empirical_distribution(self._x, self._weights, self._input_names)
-        return ot.Distribution(self._distribution)
+        return as_distribution(self._distribution)
 
     def getInputSample(self) -> ot.Sample:
         return as_sample(self._x, self._input_names)

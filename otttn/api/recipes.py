@@ -11,6 +11,7 @@ import openturns as ot
 from scipy.special import ndtr
 
 from otttn.api.arguments import AccuracyWarning, class_name
+from otttn.api.distribution import TreeTensorDistribution, restore_distribution, to_plain
 from otttn.api.empirical import histogram
 from otttn.api.marginals import cdf_of, is_independent, measure_of, own_random_stream
 
@@ -69,6 +70,8 @@ def _decoded(value: Any) -> Any:
 
 
 def from_recipe(recipe: Recipe) -> ot.Distribution:
+    if recipe["class"] == TreeTensorDistribution.__name__:
+        return restore_distribution(recipe["network"], recipe["names"])
     kind = getattr(ot, recipe["class"], None)
     if not (isinstance(kind, type) and issubclass(kind, ot.DistributionImplementation)):
         raise ValueError(f"OpenTURNS has no distribution named {recipe['class']!r}")
@@ -113,6 +116,9 @@ def _tabulated(distribution: ot.Distribution) -> ot.Distribution:
 
 def recipe_of(distribution: Any) -> Recipe:
     """A law that only code can describe is replaced by a fine table, with a warning."""
+    if isinstance(distribution, TreeTensorDistribution):
+        names, network = list(distribution.getDescription()), to_plain(distribution._density)
+        return {"class": TreeTensorDistribution.__name__, "names": names, "network": network}
     distribution = ot.Distribution(distribution)
     recipe = _exact_recipe(distribution)
     if recipe is None:

@@ -14,7 +14,7 @@ import openturns as ot
 
 from otttn.analysis.moments import conditional_expectation, exact_moments
 from otttn.api import graphs
-from otttn.api.arguments import as_array, as_indices, as_integer, as_sample
+from otttn.api.arguments import as_array, as_distribution, as_indices, as_integer, as_sample
 from otttn.api.dependence import integrated_moments, mean_square_gradient
 from otttn.api.display import Summarised, Summary, shortened
 from otttn.api.marginals import is_independent, law_of
@@ -91,7 +91,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
         return np.sqrt(white + np.outer(self._uncertainty(self._points(points)), smooth)) * self._study.deviations
 
     def getDistribution(self) -> ot.Distribution:
-        return ot.Distribution(self._study.distribution)
+        return as_distribution(self._study.distribution)
 
     def getTree(self) -> DimensionTree:
         return DimensionTree(self._study.function.tensor.tree)
@@ -204,7 +204,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
 
     def drawTree(self) -> ot.Graph:
         """The tree, with each edge's rank and each input's name."""
-        return graphs.tree(self._study)
+        return graphs.tree(self._study.function.tensor, self._study.mode_names)
 
     def drawSingularValues(self) -> ot.Graph:
         """Each edge's singular values, over the output's deviation. A fast fall means that low ranks suit the model."""

@@ -39,7 +39,7 @@ class ModelCaller(Verbose):
         self._finished: dict[bytes, np.ndarray] = {}
 
     def getDistribution(self) -> ot.Distribution:
-        return ot.Distribution(self._distribution)
+        return as_distribution(self._distribution)
 
     def setMaximumCallsNumber(self, calls: int | None) -> None:
         """A hard limit on the runs, those that check the error included."""

@@ -8,7 +8,7 @@ import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -89,19 +89,29 @@ def packed(function: TensorFunction, header: Header, arrays: Arrays) -> bytes:
     return stream.getvalue()
 
 
-def _function(header: Header, arrays: Arrays) -> TensorFunction:
+def checked_tensor(dimension: int, children: Sequence[Sequence[int]], cores: Sequence[np.ndarray]) -> Tensor:
     """The kernels trust shapes blindly, so nothing is taken on trust here."""
+    tree = Tree(dimension, tuple(tuple(map(int, edges)) for edges in children))
+    tensor = Tensor(tree, cores)
+    consistent = (
+        sorted(edge for edges in tree.children for edge in edges) == list(range(dimension + tree.root))
+        and all(max(edges) < dimension + node for node, edges in enumerate(tree.children))
+        and [core.shape for core in cores] == tree.shapes(tensor.sizes, tensor.ranks)
+        and all(core.size for core in cores)
+    )
+    if not consistent:
+        raise ValueError("its tree and cores do not fit together")
+    return tensor
+
+
+def _function(header: Header, arrays: Arrays) -> TensorFunction:
     bases = [Basis(tuple(map(_piece, entry)), arrays.get(f"mixing{i}")) for i, entry in enumerate(header["bases"])]
-    tree = Tree(len(bases), tuple(tuple(map(int, edges)) for edges in header["tree"]))
-    tensor = Tensor(tree, [arrays[f"core{node}"] for node in range(len(tree))])
+    tensor = checked_tensor(len(bases), header["tree"], [arrays[f"core{node}"] for node in range(len(header["tree"]))])
     encoding = _encoding(header, arrays)
     consistent = (
-        sorted(edge for edges in tree.children for edge in edges) == list(range(tree.dimension + tree.root))
-        and all(max(edges) < tree.dimension + node for node, edges in enumerate(tree.children))
-        and all(basis.matrix.ndim == 2 and len(basis.matrix) == sum(p.size for p in basis.pieces) for basis in bases)
-        and [core.shape for core in tensor.cores] == tree.shapes([basis.size for basis in bases], tensor.ranks)
-        and (encoding is None or encoding.groups[-1].stop == tree.dimension)
-        and all(core.size for core in tensor.cores)
+        all(basis.matrix.ndim == 2 and len(basis.matrix) == sum(p.size for p in basis.pieces) for basis in bases)
+        and tensor.sizes == [basis.size for basis in bases]
+        and (encoding is None or encoding.groups[-1].stop == len(bases))
         and arrays["offset"].shape == arrays["scale"].shape == (tensor.outputs,)
     )
     if not consistent:

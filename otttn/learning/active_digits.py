@@ -90,12 +90,17 @@ class DigitLearner:
         if self._layouts.allows_pilot:
             # A few runs settle a model that the default learner finds exactly.
             fit = self._fitted(min(20 + 30 * campaign.law.dimension, max(oracle.budget // 6, 2)))
-            if fit.errors.max() <= max(1e-4 * self._goal, EXACT) and (fit := campaign.checked(fit)).errors.max() <= self._goal:
+            if (
+                fit.errors.max() <= max(1e-4 * self._goal, EXACT)
+                and (fit := campaign.checked(fit)).errors.max() <= self._goal
+            ):
                 return fit
         passed = self._passes()
         if passed is None or passed.errors.max() > _POOR:
             fit = self._fitted(oracle.remaining)
-        if passed is None or (fit is not None and min(100 * fit.errors.max(), fit.errors.max() ** 0.5) < passed.errors.max()):
+        if passed is None or (
+            fit is not None and min(100 * fit.errors.max(), fit.errors.max() ** 0.5) < passed.errors.max()
+        ):
             assert fit is not None
             return fit
         return self._finished(passed)

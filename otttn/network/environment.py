@@ -56,6 +56,10 @@ class Environment:
         a, b, c = self._grouped([self._messages[edge] for edge in self._edges[self.centre]], 3)
         return normal_equations(a, b, c, targets)
 
+    def messages(self) -> list[np.ndarray]:
+        """Those into the centre, one per axis of its core, with one row per sample."""
+        return [from_blocks(self._messages[edge], self.count) for edge in self._edges[self.centre]]
+
     def design(self) -> np.ndarray:
         return from_blocks(
             reduce(row_kronecker, [self._messages[edge] for edge in self._edges[self.centre]]), self.count

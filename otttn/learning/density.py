@@ -1,0 +1,240 @@
+"""Density estimation with a squared network, on normal scores.
+
+Each core's step minimises the L2 contrast, linearised, with the current estimate as the reference
+measure. Its Gram matrix is then the identity, every coefficient has the same known noise, and the
+fixed point is a maximum of the likelihood.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import combinations
+
+import numpy as np
+from scipy.cluster.hierarchy import linkage
+from scipy.special import logsumexp
+from scipy.stats import chi2
+
+from otttn.bases.of_scores import ScoreBasis
+from otttn.kernels.lanes import to_blocks
+from otttn.learning.combining import trimmed
+from otttn.linear.factorisations import svd
+from otttn.linear.products import row_kronecker
+from otttn.network.algebra import added
+from otttn.network.environment import Environment
+from otttn.network.gauge import norm, orthogonalised, truncated
+from otttn.network.rearranging import with_lighter_tree
+from otttn.network.squared import SquaredNetwork
+from otttn.network.tensor import Tensor, along, unfold
+from otttn.network.tree import Tree
+
+_ROUNDS = 14
+_HIGHEST_RANK = 16
+_DRAWS = 20_000
+_TESTED = ScoreBasis(True, 5)
+_MOST_FOR_TRIPLES = 25
+# In variances of a coefficient's noise: under this, its square is taken for noise.
+_THRESHOLD = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Interaction:
+    """A factor exp(sum of coefficients times products of `_TESTED` functions), and the log likelihood that it gains."""
+
+    inputs: tuple[int, ...]
+    coefficients: np.ndarray
+    gain: float
+
+
+def _tested(inputs: tuple[int, ...], seen: np.ndarray, drawn: np.ndarray, tests: int) -> _Interaction | None:
+    """A score test of the sample's moments against draws from the estimate; both are (inputs, points, functions)."""
+    size = _TESTED.size if len(inputs) == 2 else 3
+    observed, expected = (reduce(row_kronecker, table[list(inputs), :, :size]) for table in (seen, drawn))
+    centre = expected.mean(axis=0)
+    gaps, count = observed.mean(axis=0) - centre, 1 / (1 / len(observed) + 1 / len(expected))
+    covariance = expected.T @ expected / len(expected) - np.outer(centre, centre)
+    degrees = np.indices([size] * len(inputs)).reshape(len(inputs), -1)
+    best = None
+    # Low degrees alone show a smooth dependence far sooner.
+    for highest in range(1, size):
+        used = np.flatnonzero(degrees.max(axis=0) <= highest)[1:]
+        solved = np.linalg.solve(covariance[np.ix_(used, used)] + 0.01 * np.eye(len(used)), gaps[used])
+        excess = count * solved @ gaps[used] - chi2.isf(0.3 / tests, len(used))
+        if excess > (best[0] if best else 0):
+            best = excess, used, solved
+    if best is None:
+        return None
+    direction = np.zeros(len(gaps))
+    direction[best[1]] = best[2]
+    lengths = 0.7 ** np.arange(-1, 10)
+    logs = logsumexp(np.outer(lengths, (expected - centre) @ direction), axis=1) - np.log(len(expected))
+    length = lengths[np.argmax(lengths * (gaps @ direction) - logs)]
+    return _Interaction(inputs, (length * direction).reshape([size] * len(inputs)), best[0] / 2)
+
+
+def _missing(seen: np.ndarray, drawn: np.ndarray) -> list[_Interaction]:
+    """Pairs and triples of inputs whose joint law the estimate gets wrong, the worst first."""
+    dimension = len(seen)
+
+    def moments(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        flat, linear = table[..., 1:].transpose(1, 0, 2).reshape(table.shape[1], -1), table[..., 1]
+        thirds = [(linear * row) @ linear.T for row in linear] if dimension <= _MOST_FOR_TRIPLES else np.zeros(0)
+        return flat.T @ flat / len(flat), np.array(thirds) / len(flat)
+
+    seconds, thirds = (a - b for a, b in zip(moments(seen), moments(drawn)))
+    seconds = np.sum(seconds.reshape(dimension, _TESTED.size - 1, dimension, -1) ** 2, axis=(1, 3))
+    pairs = sorted(combinations(range(dimension), 2), key=lambda pair: -seconds[pair])
+    triples = sorted(combinations(range(len(thirds)), 3), key=lambda triple: -abs(thirds[triple]))
+    found = [_tested(pair, seen, drawn, len(pairs)) for pair in pairs[: 3 * dimension]]
+    paired = {each.inputs for each in found if each}
+    # A triple is tried only once its pairs are right, or it would take their credit.
+    alone = [triple for triple in triples[:dimension] if paired.isdisjoint(combinations(triple, 2))]
+    found += [_tested(triple, seen, drawn, 10 * len(triples)) for triple in alone]
+    return sorted(filter(None, found), key=lambda each: -each.gain)
+
+
+def _first_tree(dimension: int, interactions: Sequence[_Interaction]) -> Tree:
+    strengths = np.zeros((dimension, dimension))
+    for each in interactions:
+        strengths[np.ix_(each.inputs, each.inputs)] += each.gain
+    groups: list[object] = list(range(dimension))
+    for first, second, *_ in linkage(1 / (1 + strengths[np.triu_indices(dimension, 1)]), "single").astype(int):
+        groups.append([groups[first], groups[second]])
+    return Tree.from_nested(groups[-1])
+
+
+class _Fitter:
+    def __init__(self, scores: np.ndarray, bases: Sequence[ScoreBasis], rng: np.random.Generator) -> None:
+        self._scores, self._bases, self._rng, self._count = scores, bases, rng, len(scores)
+        self._features = [to_blocks(basis.values(column)) for basis, column in zip(bases, scores.T)]
+        self._seed = to_blocks(np.ones((len(scores), 1)))
+        self.noise = 0.5 / np.sqrt(len(scores))
+        self.freedom = 0.0
+        # A point where the estimate nearly vanishes must not get an unbounded say.
+        self._floor = 1.0 / len(scores)
+
+    def law(self, tensor: Tensor) -> SquaredNetwork:
+        tensor = orthogonalised(tensor)
+        return SquaredNetwork(tensor.scaled(1 / norm(tensor)), [basis.in_levels for basis in self._bases])
+
+    def likelihood(self, tensor: Tensor) -> float:
+        return float(np.sum(np.log(self.law(tensor).amplitudes(self._scores) ** 2 + self._floor)))
+
+    def pruned(self, tensor: Tensor, cut: float) -> Tensor:
+        tensor = tensor.scaled(1 / norm(tensor))
+        return truncated(tensor, lambda _, values: int(np.clip(np.sum(values > cut * self.noise), 1, _HIGHEST_RANK)))
+
+    def _step(self, environment: Environment) -> np.ndarray:
+        """In the core's own singular bases, where few coefficients matter and the others can be set to zero."""
+        core, messages = environment.cores[environment.centre], environment.messages()
+        turns = [
+            np.eye(size) if axis == 0 and core.ndim == 2 else svd(unfold(core, axis).T @ unfold(core, axis))[0]
+            for axis, size in enumerate(core.shape)
+        ]
+        for axis, turn in enumerate(turns):
+            core, messages[axis] = along(turn.T, core, axis), messages[axis] @ turn
+        left, right = reduce(row_kronecker, messages[:-1]), messages[-1]
+        here = core.reshape(left.shape[1], -1)
+
+        def values(coefficients: np.ndarray) -> np.ndarray:
+            return np.einsum("nk,nk->n", left @ coefficients, right)
+
+        current = values(here)
+        weights = current / (current**2 + self._floor)
+        curvatures = np.maximum(1 + (left * left).T @ (right * weights[:, None]) ** 2 / self._count, 1.6)
+        step = (left.T @ (right * weights[:, None]) / self._count - here) / curvatures
+        change, lengths = values(step), 0.6 ** np.arange(7)
+        norms = np.array([np.sum((here + length * step) ** 2) for length in lengths])
+        gains = np.log((current + lengths[:, None] * change) ** 2 / norms[:, None] + self._floor).mean(axis=1)
+        length = lengths[np.argmax(gains)]
+        # The whole step tells what the sample says of a coefficient, even if only part of it is safe to take.
+        ratios = _THRESHOLD * self.noise**2 / np.maximum((here + step) ** 2, 1e-300)
+        kept = np.maximum(1 - np.minimum(ratios, 1) ** 1.5, 0)
+        kept.flat[np.argmax(np.abs(here))] = 1.0
+        self.freedom += np.count_nonzero(kept) - min(right.shape[1], np.count_nonzero(kept.any(axis=0)))
+        core = (here + length * (kept * (here + step) - here)).reshape(core.shape)
+        for axis, turn in enumerate(turns):
+            core = along(turn, core, axis)
+        return core / np.linalg.norm(core)
+
+    def swept(self, tensor: Tensor, sweeps: int) -> Tensor:
+        environment = Environment(tensor.scaled(1 / norm(tensor)), self._features, self._seed, self._count)
+        for _ in range(sweeps):
+            self.freedom = 0.0
+            for node in environment.tour():
+                environment.cores[node] = self._step(environment)
+        return environment.tensor()
+
+    def modulated(self, tensor: Tensor, interaction: _Interaction) -> Tensor:
+        """Times the root of the factor, as a few products of one function per input."""
+        bases = [self._bases[index] for index in interaction.inputs]
+        rules = [basis.rule(3 * basis.size) for basis in bases]
+        table = interaction.coefficients
+        for axis, (scores, _) in enumerate(rules):
+            table = along(_TESTED.values(scores)[:, : table.shape[axis]], table, axis)
+        roots = [np.sqrt(weights) for _, weights in rules]
+        table = np.exp(table / 2) * reduce(np.multiply.outer, roots)
+        # Successive singular value decompositions give the terms, of which the largest are kept.
+        terms: list[tuple[float, list[np.ndarray]]] = [(1.0, [table / np.linalg.norm(table)])]
+        for _ in bases[1:]:
+            split = [(size, done, *svd(rest.reshape(len(rest), -1)), rest.shape[1:]) for size, (*done, rest) in terms]
+            terms = [
+                (size * values[k], [*done, u[:, k], vt[k].reshape(shape)])
+                for size, done, u, values, vt, shape in split
+                for k in range(min(4, len(values)))
+            ]
+        tables = [basis.values(scores) for basis, (scores, _) in zip(bases, rules)]
+        parts = []
+        for size, factors in sorted(terms, key=lambda term: -term[0])[: 2 + len(bases)]:
+            maps = [(values.T * (factor * root)) @ values for values, factor, root in zip(tables, factors, roots)]
+            parts.append(tensor.map_inputs(dict(zip(interaction.inputs, maps))).scaled(size))
+        return self.pruned(added(*parts), 0.2)
+
+    def lighter(self, tensor: Tensor) -> Tensor:
+        def width(values: np.ndarray) -> float:
+            return 1 + float(np.sum(1 / (1 + (3 * self.noise / (values[1:] + 1e-100)) ** 2)))
+
+        return self.pruned(with_lighter_tree(tensor, 0.5 * self.noise, self._rng, width, 800), 0.5)
+
+
+def fit_density(
+    scores: np.ndarray,
+    in_levels: Sequence[bool],
+    tree: Tree | None,
+    degree: int | None,
+    rng: np.random.Generator,
+    report: Callable[[], object],
+) -> tuple[SquaredNetwork, float]:
+    """The law of the scores, and its log likelihood less the coefficients spent. A given tree is kept."""
+    count, dimension = scores.shape
+    size = 1 + (int(np.clip(count**0.3, 3, 14)) if degree is None else degree)
+    fitter = _Fitter(scores, [ScoreBasis(kind, size) for kind in in_levels], rng)
+    seen = np.array([_TESTED.values(column) for column in scores.T])
+
+    def missing(draws: np.ndarray) -> list[_Interaction]:
+        return _missing(seen, np.array([_TESTED.values(column) for column in draws.T])) if dimension > 1 < size else []
+
+    draws = int(np.clip(3 * count, _DRAWS // 4, 2 * _DRAWS))
+    found = missing(rng.standard_normal((draws, dimension)))
+    first = tree or (_first_tree(dimension, found) if dimension > 1 else Tree.balanced([0]))
+    best = tensor = fitter.swept(Tensor.constant(first, [size] * dimension, np.ones(1)), 3)
+    merit, stalls = fitter.likelihood(best) - fitter.freedom, 0
+    for _ in range(_ROUNDS):
+        if not found or stalls == 2:
+            break
+        used: set[int] = set()
+        for each in found:
+            if used.isdisjoint(each.inputs) and each.gain > 0.15 * found[0].gain:
+                tensor = fitter.modulated(tensor, each)
+                used.update(each.inputs)
+        tensor = fitter.swept(tensor, 3)
+        tensor = fitter.pruned(fitter.swept(tensor if tree else fitter.lighter(tensor), 3), 1.5)
+        score = fitter.likelihood(tensor) - fitter.freedom
+        best, merit, stalls = (tensor, score, 0) if score > merit else (best, merit, stalls + 1)
+        found = missing(fitter.law(tensor).sample(draws, rng))
+        report()
+    best = fitter.pruned(fitter.swept(best, 4), 2.5)
+    law = fitter.law(trimmed(best if tree else fitter.lighter(best), 0.3 * fitter.noise, range(dimension)))
+    return law, merit
