@@ -77,8 +77,8 @@ class TreeTensorDensityFactory(Verbose):
         with progress_bar("Estimating the density", " rounds", self._verbose) as bar, one_blas_thread():
             normalisers = [fit_normaliser(column) for column in x.T]
             scores = np.column_stack([own(column)[0] for own, column in zip(normalisers, x.T)]).clip(-7, 7)
-            # Between bounds, the density may be smooth up to the corners, or peak there as a normal copula's does.
-            kinds = dict.fromkeys([(False,) * dimension, tuple(own.is_bounded for own in normalisers)])
+            # In a box, the density may be smooth up to the corners, or peak there as a normal copula's does.
+            kinds = dict.fromkeys([(False,) * dimension, tuple(own.is_box_like for own in normalisers)])
             fits = [fit_density(scores, kind, tree, self._degree, rng, bar.update) for kind in kinds]
         network = max(fits, key=lambda fit: fit[1])[0]
         return TreeTensorDistribution(Density(network, normalisers, range(dimension)), names)

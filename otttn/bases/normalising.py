@@ -43,6 +43,12 @@ class Normaliser:
     def is_bounded(self) -> bool:
         return bool(np.isfinite(self.high - self.low))
 
+    @property
+    def is_box_like(self) -> bool:
+        """Bounded, and about as spread out between the bounds as a uniform law."""
+        weights, means, deviations = self.components.T
+        return self.is_bounded and bool(weights @ (deviations**2 + (means - weights @ means) ** 2) > 0.55)
+
     def coordinate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """With the logarithm of its slope. Points outside the bounds are taken to lie just inside."""
         if self.is_bounded:

@@ -27,7 +27,7 @@ class Candidate:
 
     `own` is that error before other candidates are heard, and `promise` its typical error, tails and
     overfitting aside. `spent` is the number of coefficients it chose, per run. A reference chose
-    none, which makes its estimate reliable.
+    none, which makes its estimate reliable. `gap` is the part of the error that was measured, not estimated.
     """
 
     origin: str
@@ -39,6 +39,7 @@ class Candidate:
     noise: float
     promise: float
     spent: float
+    gap: float = 0.0
 
     @property
     def is_reference(self) -> bool:
@@ -57,6 +58,7 @@ class Evidence:
     `chosen` counts the coefficients that were picked on the runs and `tuned` the smooth parameters
     tuned on them; leave-one-out takes both as given. `checked` is an error from whole refits.
     `tied` counts the runs on a plateau that holds most of the sample: they say nothing of the rest.
+    `gap` is the distance of a copy from the model that all this is about.
     """
 
     left_out: np.ndarray
@@ -67,6 +69,7 @@ class Evidence:
     checked: float = 0.0
     parent: Candidate | None = None
     tied: int = 0
+    gap: float = 0.0
 
     @property
     def scale(self) -> float:
@@ -156,7 +159,8 @@ class Judge:
         exponent = 1 - _OPTIMISM * beyond_noise * min(1.0, 0.3 + 3 * winner.spent)
         # That allowance takes the place of the score's handicap for freedom, rather than adding to it.
         replaced = beyond_noise * min(1.0, -np.log10(winner.error) / 4)
-        return float(winner.error**exponent / _handicap(winner.spent) ** replaced)
+        gap = min(winner.gap, winner.error)
+        return float(np.hypot((winner.error**2 - gap**2) ** (exponent / 2) / _handicap(winner.spent) ** replaced, gap))
 
     def score_for(self, tolerance: float) -> float:
         """A score that is sure to be reported within the tolerance."""
@@ -196,7 +200,9 @@ class Judge:
         values, count = function(self.probes.x)[:, 0], len(evidence.left_out)
         own = self.own_error(evidence)
         tips = min(sum(self._cusp_variance(function, *cusp, count) for cusp in cusps), (12 * own) ** 2)
-        own = np.sqrt(own**2 + tips + sum(self._jump_variance(function, *jump, count) for jump in jumps))
+        own = np.sqrt(
+            own**2 + evidence.gap**2 + tips + sum(self._jump_variance(function, *jump, count) for jump in jumps)
+        )
         # Only an accurate fit can be believed about how the model behaves that far out.
         own = error = float(np.sqrt(own**2 + min(1.0, own / 0.1) ** 2 * self._unseen_variance(function)))
         references = [other for other in earlier if other.is_reference]
@@ -216,6 +222,8 @@ class Judge:
             )
         if self.validation is not None:
             error = rms(self.validation.errors(function))
-        promise = float(np.sqrt(evidence.noise + np.median(evidence.variances)))
+        promise = float(np.sqrt(evidence.noise + 0.1 * evidence.gap**2 + np.median(evidence.variances)))
         spent = evidence.chosen / count
-        return Candidate(origin, function, values, evidence.left_out, error, own, evidence.noise, promise, spent)
+        return Candidate(
+            origin, function, values, evidence.left_out, error, own, evidence.noise, promise, spent, evidence.gap
+        )

@@ -125,8 +125,10 @@ class StationaryKernel(Kernel):
         self.bounds = [(-25, 4)] * len(measures) + [(-30, 0), (0.7, 4)]
         self.spreads = np.array([[2.5]])
 
-    def with_directions(self, directions: np.ndarray) -> StationaryKernel:
-        """Starting from directions, as columns, in the standardised inputs. Its mean has no `expansion`."""
+    def with_directions(self, gradients: np.ndarray, count: int) -> StationaryKernel:
+        """Starting from the principal directions of a pilot's gradients. Its mean has no `expansion`."""
+        _, values, vt = np.linalg.svd(gradients * [measure.spread for measure in self._measures], full_matrices=False)
+        directions = 0.4 * vt[:count].T * (values[:count] / (values[0] + 1e-300)) ** 0.5
         kernel, dimension = copy.copy(self), len(self._measures)
         kernel.start = np.concatenate([self.start[:dimension] - 2, directions.ravel(), self.start[-2:]])
         kernel.bounds = [*self.bounds[:dimension], *[(-8, 8)] * directions.size, *self.bounds[-2:]]
@@ -179,6 +181,11 @@ class StationaryKernel(Kernel):
             bumps = np.exp(np.maximum(np.hstack([logs, np.exp(parameters[-1]) * logs]), -60))
             factors.append((basis.values(nodes).T * masses) @ bumps)
         return Canonical(np.append(weights, np.exp(parameters[-2]) * weights), factors)
+
+
+def oblique_count(runs: int, dimension: int) -> int:
+    """How many directions the runs can tell."""
+    return min(dimension - 1, 3, runs // (4 * dimension))
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from otttn.bases.measure import Measure
 from otttn.hopca.oracle import Oracle
 from otttn.learning.automatic import Learner
 from otttn.learning.fitting import Units, in_user_units
-from otttn.learning.kernel import KernelFit, StationaryKernel, fit_kernel
+from otttn.learning.kernel import KernelFit, StationaryKernel, fit_kernel, oblique_count
 from otttn.learning.observations import Runs
 from otttn.learning.selection import Outcome, Record, ignore, rms
 from otttn.linear.designs import most_informative
@@ -156,7 +156,7 @@ class LimitStateLearner:
         # Runs far from the threshold need only be got roughly right, which frees the fit where it matters.
         weights = 1 / (1 + (distances / max(2 * np.median(distances), 0.15)) ** 2)
         runs = units.reduced(Runs(x, y, weights / weights.mean()))
-        probes = np.vstack([focus, self._law.draw(len(focus) // 5)])
+        probes = np.vstack([focus, self._law.draw(len(focus) // 20)])
         law = InputLaw(
             [_tilted(measure, column) for measure, column in zip(self._law.marginals, focus.T)],
             lambda count: probes[self._rng.integers(len(probes), size=count)],
@@ -164,7 +164,11 @@ class LimitStateLearner:
         )
         constraints = Constraints([None] * law.dimension, tolerance=1e-6)
         outcome = Learner(law, constraints, self._rng, ignore, designed=True).fit(runs, effort=0.2)
-        process = fit_kernel(StationaryKernel(law.marginals), runs, law.draw(500))
+        kernels = [StationaryKernel(law.marginals)]
+        if count := oblique_count(len(runs), law.dimension):
+            kernels.append(kernels[0].with_directions(outcome.function.gradient(x)[..., 0], count))
+        processes = [fit_kernel(kernel, runs, law.draw(500)) for kernel in kernels]
+        process = min(processes, key=lambda fit: rms(fit.left_out) * (1 + 3 * fit.tuned / len(runs)))
         trust = outcome.errors[0] / np.sqrt(np.mean(process.variances) + process.noise + 1e-100)
         if self._surprises:
             # Each new run near the threshold was a fair test of the fit before it.
@@ -234,9 +238,7 @@ class LimitStateLearner:
                 count = min(batch or max(3, round(0.15 * oracle.count)), oracle.remaining)
                 wide = count // 2 if self.estimates[-1].probability == 0 else 0
                 chosen = self._next_points(surrogate, pool, count - wide)
-                focus = np.vstack(
-                    [self._resampled(x, doubts, _POOL), self._resampled(x, weights / (1 + scores**2), _POOL)]
-                )
+                focus = self._resampled(x, weights * (np.exp(-np.abs(scores)) + 1e-12), 2 * _POOL)
             new, y = self._add(np.vstack([chosen, self._spread(max(wide, 1), 1.5)[:wide]]))
             if not len(new):
                 new, y = self._add(self._spread(10 * count)[: oracle.remaining])

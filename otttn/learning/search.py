@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from otttn.bases import families
-from otttn.learning import starts
+from otttn.learning import distilling, starts
 from otttn.learning.combining import averaged, trimmed
 from otttn.learning.judging import Candidate, Evidence
 from otttn.learning.kernel import fit_kernel
@@ -65,8 +65,9 @@ def _openings(bench: Workbench, logarithms: bool) -> Iterator[Refined]:
         starts.sparse_start(bench, *polynomial),
         starts.product_starts(bench),
         starts.additive_start(bench),
-        starts.ridge_start(bench),
-        starts.oblique_start(bench),
+        distilling.quotient_start(bench),
+        distilling.ridge_start(bench),
+        distilling.oblique_start(bench),
     ]
     for step in [*steps, _logarithmic_start(bench)] if logarithms else steps:
         if not bench.is_done:

@@ -12,7 +12,6 @@ from otttn.bases.measure import Measure
 from otttn.learning.judging import Evidence
 from otttn.learning.kernel import KernelFit, SpectralKernel, StationaryKernel, fit_kernel
 from otttn.learning.observations import Observations
-from otttn.learning.ridges import fit_ridge
 from otttn.learning.selection import rms
 from otttn.learning.shapes import Shape
 from otttn.learning.sparse import cross_validated_error, fit_sparse
@@ -33,13 +32,13 @@ def _plain(measure: Measure) -> Coordinate:
     return IDENTITY
 
 
-def _wide(measure: Measure) -> Coordinate:
+def wide_coordinate(measure: Measure) -> Coordinate:
     """Bounded, but nearly linear wherever runs are likely."""
     natural = families.natural_coordinate(measure)
     return families.saturating(measure, natural, 6.0) if families.reach(measure, natural) > 3 else natural
 
 
-def _distinct_shapes(bench: Workbench, *coordinates: Callable[[Measure], Coordinate]) -> list[list[Shape]]:
+def distinct_shapes(bench: Workbench, *coordinates: Callable[[Measure], Coordinate]) -> list[list[Shape]]:
     return list(map(list, dict.fromkeys(tuple(bench.shapes(coordinate)) for coordinate in coordinates)))
 
 
@@ -92,7 +91,7 @@ def _entered_kernel(bench: Workbench, origin: str, fit: KernelFit, shapes: Seque
 
 
 def stationary_kernel(bench: Workbench) -> tuple[StationaryKernel, list[Shape]]:
-    shapes = bench.shapes(_wide)
+    shapes = bench.shapes(wide_coordinate)
     return StationaryKernel(bench.law.marginals, bench.bases(shapes)), shapes
 
 
@@ -101,7 +100,7 @@ def kernel_starts(bench: Workbench) -> Iterator[Refined]:
     kernel, shapes = stationary_kernel(bench)
     fits.append(("stationary kernel", fit_kernel(kernel, bench.runs, bench.judge.probes.x), shapes))
     start = None
-    for option in _distinct_shapes(bench, families.bounded_coordinate, families.natural_coordinate):
+    for option in distinct_shapes(bench, families.bounded_coordinate, families.natural_coordinate):
         fit = fit_kernel(SpectralKernel(bench.bases(option)), bench.runs, bench.judge.probes.x, start)
         fits.append(("spectral kernel", fit, option))
         start = fit.parameters
@@ -138,7 +137,7 @@ def _rank_one(bench: Workbench, shapes: Sequence[Shape]) -> tuple[Tensor, float]
 
 def product_starts(bench: Workbench) -> Iterator[Refined]:
     fits = []
-    for shapes in _distinct_shapes(bench, families.physical_coordinate, families.untransformed_coordinate):
+    for shapes in distinct_shapes(bench, families.physical_coordinate, families.untransformed_coordinate):
         tensor, level = _rank_one(bench, shapes)
         fits.append(bench.refine("product", tensor, shapes, 0.0, min(2 * level, 1.0) ** 2, False))
     yield min(fits, key=lambda each: each.candidate.promise)
@@ -146,7 +145,7 @@ def product_starts(bench: Workbench) -> Iterator[Refined]:
 
 def additive_start(bench: Workbench) -> Iterator[Refined]:
     """A sum of one function per input: every interaction that its lineage holds will have had to earn its place."""
-    shapes, roots = bench.shapes(_wide), np.sqrt(bench.runs.weights)
+    shapes, roots = bench.shapes(wide_coordinate), np.sqrt(bench.runs.weights)
     tables = bench.tables(shapes, bench.runs.x, 6)
     terms = [(0, 0), *((index, k) for index, table in enumerate(tables) for k in range(1, table.shape[1]))]
     prior = np.array([0.5**k for _, k in terms])
@@ -170,52 +169,3 @@ def additive_start(bench: Workbench) -> Iterator[Refined]:
         product = [np.eye(1, len(effect))[0] + coupling * effect for effect in effects]
         tensor = Tensor.rank_one(tensor.tree, product, np.array([1 / coupling]))
         yield bench.refine("shifted product", tensor, shapes, centre - 1 / coupling, level**2, False)
-
-
-def ridge_start(bench: Workbench) -> Iterator[Refined]:
-    """Tried where the best candidate's gradients nearly keep to a few directions."""
-    runs, best, dimension = bench.runs, bench.best, bench.law.dimension
-    centre, scale = bench.columns.mean(axis=0), bench.columns.std(axis=0)
-    scale[scale <= 1e-15 * np.abs(centre)] = np.inf
-    z, probes = (runs.x - centre) / scale, (bench.judge.probes.x - centre) / scale
-    gradients = best.function.gradient(runs.x)[..., 0] * np.where(np.isfinite(scale), scale, 0.0)
-    _, values, vt = np.linalg.svd(gradients, full_matrices=False)
-    evidence, function, level = None, None, 1.5 * best.error
-    for count in range(1, min(2, dimension - 1) + 1):
-        if count * dimension > 0.8 * len(z) or np.linalg.norm(values[count:]) >= np.linalg.norm(values) * 4 * level:
-            continue
-        fit = fit_ridge(z, bench.y, np.sqrt(runs.weights), vt[:count].T, probes, max(min(best.error, level), 0.003))
-        option = Evidence(fit.left_out, fit.variances, fit.noise, chosen=1, tuned=2 * count * dimension)
-        if bench.judge.own_error(option) < level:
-            evidence, function, level = option, fit.function, bench.judge.own_error(option)
-    if evidence is None or function is None:
-        return
-    shapes = bench.shapes(_wide)
-    tree = Tree.linear(np.argsort(np.linalg.norm(function.directions, axis=1)).tolist())
-    tensor = bench.distilled(lambda x: function((x - centre) / scale), shapes, tree, 0.1 * evidence.scale)
-    bench.enter_copy("ridge", tensor, shapes, 0.0, evidence, function(probes))
-    if level > 0.3 * best.error:
-        yield bench.refine("ridge", bench.affordable(tensor, 0.1 * level), shapes, 0.0, level**2, False)
-
-
-def oblique_start(bench: Workbench) -> Iterator[Refined]:
-    """A kernel that also measures distance along a few learned directions, first those of the best gradients."""
-    runs, best, dimension = bench.runs, bench.best, bench.law.dimension
-    count = min(dimension - 1, 3, len(runs) // (4 * dimension))
-    if count < 1 or best.error < 0.1 * min(each.error for each in bench.candidates if each.is_reference):
-        return
-    kernel, shapes = stationary_kernel(bench)
-    gradients = best.function.gradient(runs.x)[..., 0] * [measure.spread for measure in bench.law.marginals]
-    _, values, vt = np.linalg.svd(gradients, full_matrices=False)
-    fit = fit_kernel(
-        kernel.with_directions(0.4 * vt[:count].T * (values[:count] / (values[0] + 1e-300)) ** 0.5),
-        runs,
-        bench.judge.probes.x,
-    )
-    evidence = Evidence(fit.left_out, fit.variances, fit.noise, tuned=fit.tuned + 2 * count * dimension)
-    level = bench.judge.own_error(evidence)
-    if level < 1.2 * best.error:
-        tensor = bench.distilled(fit, shapes, best.function.tensor.tree, 0.2 * evidence.scale)
-        bench.enter_copy("oblique kernel", tensor, shapes, 0.0, evidence, fit(bench.judge.probes.x))
-        if level < 0.7 * best.error:
-            yield bench.refine("oblique kernel", bench.compact(tensor, level, 0.3), shapes, 0.0, level**2, False)

@@ -109,7 +109,7 @@ class Workbench:
     ) -> Candidate:
         """A network that stands for another model, with values `exact` at the probes; the gap adds to its error."""
         gaps = TensorFunction.of(tensor, self.bases(shapes), offset)(self.judge.probes.x)[:, 0] - exact
-        return self.enter(origin, tensor, shapes, offset, replace(evidence, variances=evidence.variances + 2 * gaps**2))
+        return self.enter(origin, tensor, shapes, offset, replace(evidence, gap=self.judge.mean(gaps**2) ** 0.5))
 
     def refine(
         self,
