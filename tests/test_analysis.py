@@ -16,9 +16,9 @@ generators = st.integers(0, 10**6).map(np.random.default_rng)
 def test_mean_and_covariance(rng):
     tensor = random_tensor(rng)
     coefficients = dense(tensor).reshape(-1, tensor.outputs)
-    mean, covariance = exact_moments(on_cube(tensor))
+    mean, factor = exact_moments(on_cube(tensor))
     assert_allclose(mean, coefficients[0], atol=1e-12)
-    assert_allclose(covariance, coefficients[1:].T @ coefficients[1:], atol=1e-12)
+    assert_allclose(factor.T @ factor, coefficients[1:].T @ coefficients[1:], atol=1e-12)
 
 
 @given(generators)

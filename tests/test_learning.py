@@ -14,7 +14,6 @@ from scipy.optimize import approx_fprime
 import otttn
 from otttn import DimensionTree
 from otttn.bases.basis import polynomials
-from otttn.bases.coordinate import IDENTITY
 from otttn.learning import automatic
 from otttn.learning.kernel import SpectralKernel, StationaryKernel
 from otttn.learning.selection import Record, by_slope_heuristics
@@ -57,8 +56,8 @@ def test_the_posterior_keeps_directions_that_its_gram_matrix_loses():
 @pytest.mark.parametrize("kind", ["spectral", "stationary", "oblique"])
 def test_kernel_gradients_and_expansions(kind):
     rng, bases = np.random.default_rng(0), [polynomials(UNIFORM, 20)] * 3
-    kernel = SpectralKernel(bases) if kind == "spectral" else StationaryKernel(bases, [UNIFORM] * 3, [IDENTITY] * 3)
-    kernel = kernel.with_directions(rng.standard_normal((3, 2))) if kind == "oblique" else kernel
+    kernel = SpectralKernel(bases) if kind == "spectral" else StationaryKernel([UNIFORM] * 3, bases)
+    kernel = kernel.with_directions(rng.standard_normal((5, 3)), 2) if kind == "oblique" else kernel
     x, slope, parameters = rng.uniform(-1, 1, (8, 3)), rng.standard_normal((8, 8)), kernel.start + 0.1
     gram, pullback = kernel.gram(parameters, kernel.features(x))
     expected = approx_fprime(parameters, lambda p: np.sum(slope * kernel.gram(p, kernel.features(x))[0]))
@@ -190,7 +189,7 @@ def test_many_outputs_go_through_their_principal_components():
 
 
 def test_large_samples_hand_over_to_refinement_and_then_to_sweeps(monkeypatch):
-    for name, value in {"_MOST_SEARCHED": 100, "_SUBSAMPLE": 60, "_MOST_REFINED": 150}.items():
+    for name, value in {"MOST_OPENED": 100, "_SUBSAMPLE": 60, "_MOST_REFINED": 150}.items():
         monkeypatch.setattr(automatic, name, value)
     problem = Problem(SMOOTH.distribution, SMOOTH.formula, noise=0.01)
     result = fitted(problem, 6000)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Collection, Sequence
 from numbers import Integral, Real
@@ -64,8 +65,12 @@ def as_table(values: Any, what: str) -> np.ndarray:
 
 
 def as_sample(table: np.ndarray, names: Sequence[str]) -> ot.Sample:
-    sample = ot.Sample(np.ascontiguousarray(table)) if len(table) else ot.Sample(0, len(names))
-    sample.setDescription(list(names))
+    """Copied as one block into the new sample's own memory: its constructor takes as long per row as a prediction."""
+    sample = ot.Sample(len(table), len(names))
+    if len(table):
+        values = np.ascontiguousarray(table, dtype=float).reshape(len(table), len(names))
+        ctypes.memmove(sample.__array_interface__["data"][0], values.ctypes.data, values.nbytes)
+    sample.setDescription(names if isinstance(names, ot.Description) else list(names))
     return sample
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 import openturns as ot
+import scipy
 from scipy.special import ndtr, ndtri, roots_hermitenorm
-from scipy.stats import qmc
 
 from otttn.analysis.derivatives import mean_square_slopes
 from otttn.api.arguments import class_name
@@ -19,7 +19,7 @@ _GAUSS_SIZES = {2: 60, 3: 24, 4: 16}
 
 
 def _sobol_scores(dimension: int) -> np.ndarray:
-    return ndtri(qmc.Sobol(dimension, seed=0).random(_SOBOL_POINTS) + 2.0**-31)
+    return ndtri(scipy.stats.qmc.Sobol(dimension, seed=0).random(_SOBOL_POINTS) + 2.0**-31)
 
 
 def _normal_rule(dimension: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import openturns as ot
+import scipy
 from scipy.special import ndtr, ndtri
-from scipy.stats import rankdata
 
 from otttn.api.checks import dependent_pair
 
@@ -44,7 +44,7 @@ def empirical_distribution(x: np.ndarray, weights: np.ndarray, names: Sequence[s
         rows = np.random.default_rng(0).choice(len(x), min(len(x), _COPULA_ROWS), False, weights / weights.sum())
         copula = ot.EmpiricalBernsteinCopula(ot.Sample(x[rows]), len(rows))
     elif pair is not None:
-        covariance = np.cov(ndtri(rankdata(x, axis=0) / (len(x) + 1)), rowvar=False, aweights=weights)
+        covariance = np.cov(ndtri(scipy.stats.rankdata(x, axis=0) / (len(x) + 1)), rowvar=False, aweights=weights)
         covariance += 1e-6 * np.eye(dimension)
         correlation = np.triu(covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal())), 1)
         copula = ot.NormalCopula(ot.CorrelationMatrix(correlation + correlation.T + np.eye(dimension)))

@@ -57,6 +57,16 @@ def _frame(graph: ot.Graph, low: Sequence[float], high: Sequence[float]) -> ot.G
     return graph
 
 
+def _logarithmic(graph: ot.Graph, in_x: bool) -> ot.Graph:
+    """With margins that leave every point clear of the frame."""
+    graph.setLogScale(ot.GraphImplementation.LOGXY if in_x else ot.GraphImplementation.LOGY)
+    points = np.vstack([np.array(drawable.getData()) for drawable in graph.getDrawables()])
+    (left, bottom), (right, top) = points.min(axis=0), points.max(axis=0)
+    margin, side = 3 * (top / bottom) ** 0.03, 0.5 + 0.02 * (right - left)
+    left, right = (left / 1.3, right * 1.3) if in_x else (left - side, right + side)
+    return _frame(graph, [left, bottom / margin], [right, top * margin])
+
+
 def tree(tensor: Tensor, names: Sequence[str]) -> ot.Graph:
     shape = tensor.tree
     order, stack = [], [shape.dimension + shape.root]
@@ -80,7 +90,11 @@ def tree(tensor: Tensor, names: Sequence[str]) -> ot.Graph:
     below = [-0.03 * y[-1]] * shape.dimension
     _write(graph, x[: shape.dimension], below, names, "bottom", size, Rotation=90.0 * crowded)
     graph.setAxes(False)
-    return _frame(graph, [-0.7, -(0.35 if crowded else 0.12) * y[-1]], [shape.dimension - 0.3, 1.05 * y[-1]])
+    return _frame(
+        graph,
+        [-0.7, -(0.03 + 0.014 * min(max(map(len, names)), 24) if crowded else 0.1) * y[-1]],
+        [shape.dimension - 0.3, 1.05 * y[-1]],
+    )
 
 
 def importances(title: str, names: Sequence[str], series: Mapping[str, tuple[np.ndarray, ...]]) -> ot.Graph:
@@ -93,7 +107,8 @@ def importances(title: str, names: Sequence[str], series: Mapping[str, tuple[np.
     for number, (legend, (values, low, high)) in enumerate(series.items()):
         heights, colour = 0.25 * ((len(series) - 1) / 2 - number) - rows, _COLOURS[number]
         for index, height in zip(order, heights):
-            _add(graph, ot.Curve, [low[index], high[index]], [height, height], colour, LineWidth=1.5)
+            _add(graph, ot.Curve, [0, values[index]], [height, height], "#dddddd", LineWidth=0.8)
+            _add(graph, ot.Curve, [low[index], high[index]], [height, height], colour, LineWidth=2.0)
         _add(graph, ot.Cloud, values[order], heights, colour, legend, PointStyle="bullet")
     labels = [names[index] for index in order]
     _write(graph, np.full(len(order), -0.02 * widest), -rows, labels, "left", 0.9 if len(order) < 15 else 0.7)
@@ -128,10 +143,9 @@ def singular_values(study: Study) -> ot.Graph:
         _add(graph, ot.Curve, *points, _COLOURS[kind], LineWidth=0.7)
         _add(graph, ot.Cloud, *points, _COLOURS[kind], legends[kind], PointStyle="bullet")
         legends[kind] = ""
-    graph.setLogScale(ot.GraphImplementation.LOGY)
     graph.setIntegerXTick(True)
     graph.setLegendPosition("upper right")
-    return graph
+    return _logarithmic(graph, in_x=False)
 
 
 def error_history(study: Study) -> ot.Graph:
@@ -146,9 +160,8 @@ def error_history(study: Study) -> ot.Graph:
         _add(graph, ot.Cloud, sizes, np.clip(errors, _SMALLEST, 10), colour, legend, PointStyle="bullet")
     size = len(study.x) if by_runs else study.function.tensor.storage
     _add(graph, ot.Cloud, [size], [study.errors.max() + _SMALLEST], _COLOURS[3], "result", PointStyle="star")
-    graph.setLogScale(ot.GraphImplementation.LOGXY)
-    graph.setLegendPosition("lower left")
-    return graph
+    graph.setLegendPosition("best")
+    return _logarithmic(graph, in_x=True)
 
 
 def slope_heuristics(records: Sequence[Record]) -> ot.Graph:
@@ -183,6 +196,5 @@ def convergence(history: np.ndarray) -> ot.Graph:
     _add(graph, ot.Curve, runs, high, _GREY, LineStyle="dashed")
     _add(graph, ot.Curve, runs, estimate, _COLOURS[0])
     _add(graph, ot.Cloud, runs, estimate, _COLOURS[0], "estimate", PointStyle="bullet")
-    graph.setLogScale(ot.GraphImplementation.LOGY)
-    graph.setLegendPosition("lower right")
-    return graph
+    graph.setLegendPosition("best")
+    return _logarithmic(graph, in_x=False)

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 import openturns as ot
 
+from otttn.api.arguments import as_sample
 from otttn.api.storage import packed, unpacked
 from otttn.network.function import TensorFunction
+
+_call = ot.Function.__call__
 
 
 class _Evaluator(ot.OpenTURNSPythonFunction):
@@ -19,7 +24,7 @@ class _Evaluator(ot.OpenTURNSPythonFunction):
         super().__init__(len(input_names), len(output_names))
         self.setInputDescription(list(input_names))
         self.setOutputDescription(list(output_names))
-        self._function = function
+        self._function, self._packing = function, struct.Struct(f"{len(input_names)}d").pack
 
     def __deepcopy__(self, memo: dict[int, Any]) -> _Evaluator:
         return _Evaluator(self._function, self.getInputDescription(), self.getOutputDescription())
@@ -29,10 +34,13 @@ class _Evaluator(ot.OpenTURNSPythonFunction):
         return restore_evaluator, (packed(self._function, names, {}),)
 
     def _exec(self, point: Sequence[float]) -> list[float]:
-        return self._function(np.array(point, ndmin=2))[0].tolist()
+        return self._function.at(np.frombuffer(self._packing(*point))[None])
 
     def _exec_sample(self, points: Sequence[Sequence[float]]) -> np.ndarray:
-        return self._function(np.asarray(points).reshape(-1, self.getInputDimension()))
+        # Packing the tuples is three times as fast as NumPy's own conversion.
+        return self._function(
+            np.frombuffer(b"".join(starmap(self._packing, points))).reshape(-1, self.getInputDimension())
+        )
 
     def _gradient(self, point: Sequence[float]) -> list[list[float]]:
         return self._function.gradient(np.array(point, ndmin=2))[0].tolist()
@@ -50,5 +58,32 @@ def restore_evaluator(data: bytes) -> _Evaluator:
     )
 
 
-def as_function(function: TensorFunction, input_names: Sequence[str], output_names: Sequence[str]) -> ot.Function:
-    return ot.Function(_Evaluator(function, input_names, output_names))
+class Metamodel(ot.Function):
+    """Called on a table from Python, it spares OpenTURNS turning every row into a tuple."""
+
+    def __init__(self, function: TensorFunction, input_names: Sequence[str], output_names: Sequence[str]) -> None:
+        super().__init__(_Evaluator(function, input_names, output_names))
+        self._function: TensorFunction | None = function
+        self._direct_calls = 0
+
+    def __call__(self, *arguments: Any) -> Any:
+        if len(arguments) != 1 or not isinstance(table := arguments[0], (ot.Sample, np.ndarray)) or not self._function:
+            return _call(self, *arguments)
+        x = np.asarray(table)
+        if x.dtype != float or x.shape[1:] != (len(self._function.groups),):
+            return _call(self, table)
+        self._direct_calls += len(x)
+        return as_sample(self._function(x), self.getOutputDescription())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ot.Function, (), ot.Function(self).__getstate__()
+
+    def setEvaluation(self, evaluation: ot.Evaluation) -> None:
+        super().setEvaluation(evaluation)
+        self._function = None
+
+    def getCallsNumber(self) -> int:
+        return super().getCallsNumber() + self._direct_calls
+
+    def getEvaluationCallsNumber(self) -> int:
+        return super().getEvaluationCallsNumber() + self._direct_calls

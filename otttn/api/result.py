@@ -18,7 +18,7 @@ from otttn.api.arguments import as_array, as_distribution, as_indices, as_intege
 from otttn.api.dependence import integrated_moments, mean_square_gradient
 from otttn.api.display import Summarised, Summary, shortened
 from otttn.api.marginals import is_independent, law_of
-from otttn.api.metamodel import as_function
+from otttn.api.metamodel import Metamodel
 from otttn.api.recipes import from_recipe, recipe_of
 from otttn.api.storage import Arrays, Header, packed, unpacked, write_atomically
 from otttn.api.study import Study
@@ -32,7 +32,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
     """A tree tensor network metamodel, with the runs it was built from and an estimate of its error."""
 
     def __init__(self, study: Study) -> None:
-        metamodel = as_function(study.function, study.input_names, study.output_names)
+        metamodel = Metamodel(study.function, study.input_names, study.output_names)
         super().__init__(as_sample(study.x, study.input_names), as_sample(study.y, study.output_names), metamodel)
         self._study = study
 
@@ -64,6 +64,10 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
     def Load(path: str | os.PathLike[str]) -> TreeTensorResult:
         """Read a file written by ``save``. No code in it is run, so it need not be trusted."""
         return unpacked(Path(path).read_bytes(), os.fspath(path), _result_from)
+
+    def getMetaModel(self) -> ot.Function:
+        """An ``ot.Function`` with exact gradient and Hessian."""
+        return Metamodel(self._study.function, self._study.input_names, self._study.output_names)
 
     def _points(self, points: Any) -> np.ndarray:
         x, dimension = as_array(points, "points"), len(self._study.input_names)

@@ -12,7 +12,7 @@ import scipy.linalg
 from otttn.bases.coordinate import IDENTITY, Coordinate
 from otttn.bases.measure import Measure
 from otttn.bases.piece import Piece, orthonormal_piece
-from otttn.kernels.machine import COSINE
+from otttn.kernels.machine import AFFINE, COSINE
 from otttn.kernels.program import Assembler, Program, Rows
 
 
@@ -61,6 +61,23 @@ class Basis:
             piece.emit(assembler, x, Rows(out.start + rows.start, piece.size))
         return out
 
+    def emit_sums(self, assembler: Assembler, x: Rows, coefficients: np.ndarray) -> Rows:
+        """The pieces' values times a matrix."""
+        piece, warps = self.pieces[0], self.pieces[0].coordinate.warps
+        if (
+            len(self.pieces) == 1
+            and coefficients.shape[1] <= 2
+            and piece.is_plain
+            and warps
+            and warps[-1].kind == AFFINE
+        ):
+            argument = Coordinate(warps[:-1]).emit(assembler, x)
+            return assembler.series(argument, warps[-1].shift, warps[-1].scale, piece.steps, coefficients)
+        values = self.emit_pieces(assembler, x)
+        sums = assembler.apply(coefficients, [values])
+        assembler.release(values)
+        return sums
+
     @cached_property
     def _program(self) -> Program:
         assembler = Assembler(1)
@@ -96,12 +113,13 @@ def orthonormalised(measure: Measure, functions: Basis, cut: float = 1e-6) -> Ba
     """Gram-Schmidt on any functions that start with the constant, in order; those nearly spanned are dropped."""
     (table,) = weighted_values(measure, [functions])
     kept: list[int] = []
-    span = np.empty((len(table), 0))
-    for index, column in enumerate(table.T):
-        rest = column - span @ (span.T @ column)
-        rest -= span @ (span.T @ rest)
-        if np.linalg.norm(rest) > cut * np.linalg.norm(column):
+    columns, span = np.ascontiguousarray(table.T), np.empty(table.shape[::-1])
+    for index, column in enumerate(columns):
+        done = span[: len(kept)]
+        rest = column - (done @ column) @ done
+        rest -= (done @ rest) @ done
+        if rest @ rest > cut**2 * (column @ column):
+            span[len(kept)] = rest / np.sqrt(rest @ rest)
             kept.append(index)
-            span = np.column_stack([span, rest / np.linalg.norm(rest)])
-    triangle = np.triu(span.T @ table[:, kept])
+    triangle = np.triu(span[: len(kept)] @ table[:, kept])
     return Basis(functions.pieces, scipy.linalg.solve_triangular(triangle, functions.matrix[:, kept].T, trans="T").T)

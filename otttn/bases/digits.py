@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
+import scipy
 from numpy.polynomial import legendre
-from scipy.interpolate import CubicHermiteSpline
 
 from otttn.bases.basis import Basis, polynomials
 from otttn.bases.law import InputLaw
@@ -50,8 +50,8 @@ class Levels:
         return Levels(np.column_stack([x, levels / levels[-1], slopes / levels[-1]]))
 
     @cached_property
-    def _spline(self) -> CubicHermiteSpline:
-        return CubicHermiteSpline(*self.table.T)
+    def _spline(self) -> scipy.interpolate.CubicHermiteSpline:
+        return scipy.interpolate.CubicHermiteSpline(*self.table.T)
 
     @cached_property
     def interquartile_range(self) -> float:

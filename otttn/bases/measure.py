@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.polynomial import legendre
-from scipy.optimize import brentq
+import scipy
+from numpy.polynomial import chebyshev, legendre
 
 ORDER = 16
 _NODES, _WEIGHTS = legendre.leggauss(ORDER)
-_TO_LEGENDRE = np.linalg.inv(legendre.legvander(_NODES, ORDER - 1))
+_TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(_NODES, ORDER - 1))
 
 
 def gauss_rule(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -23,9 +23,10 @@ def gauss_rule(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def _interpolated(density: np.ndarray, local: np.ndarray) -> np.ndarray:
     """In a tail, where it falls by orders of magnitude across a panel, through its logarithm."""
+    matrix = (np.cos(np.arccos(local.clip(-1, 1))[..., None] * np.arange(ORDER))) @ _TO_CHEBYSHEV
     if 0 < density.min() < 1e-4 * density.max():
-        return np.exp(legendre.legval(local, _TO_LEGENDRE @ np.log(density)))
-    return np.maximum(legendre.legval(local, _TO_LEGENDRE @ density), 0)
+        return np.exp(matrix @ np.log(density))
+    return np.maximum(matrix @ density, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +117,7 @@ class Measure:
         brackets = zip(self.quantile(levels * 0.5), self.quantile(0.5 + levels * 0.5), levels)
         return np.array(
             [
-                brentq(excess, low, high, (level,), 1e-14 * self.spread)
+                scipy.optimize.brentq(excess, low, high, (level,), 1e-14 * self.spread)
                 if excess(low, level) * excess(high, level) < 0
                 else high
                 for low, high, level in brackets

@@ -141,7 +141,7 @@ def _coordinates(x: np.ndarray) -> Iterator[tuple[Normaliser, int]]:
 
 
 def fit_normaliser(sample: np.ndarray) -> Normaliser:
-    """The coordinate and the number of components with the best Bayesian information criterion."""
+    """The uniform law, or the coordinate and the number of components, with the best Bayesian information criterion."""
     x, charge = np.sort(sample), np.log(len(sample)) / (2 * len(sample))
     few = x[np.linspace(0, len(x) - 1, min(len(x), _MOST_FITTED)).round().astype(int)]
     options = []
@@ -152,7 +152,8 @@ def fit_normaliser(sample: np.ndarray) -> Normaliser:
     kinds = {
         (count, option.low > -np.inf): (option, count) for _, option, count in sorted(options, key=lambda o: -o[0])
     }
-    best: tuple[float, Normaliser] = (np.inf, options[0][1])
+    box = next(option for _, option, count in options if count == 2)
+    best = np.log(box.high - box.low) + 3 * charge, replace(box, components=np.array([[1.0, 0.0, 1.0]]))
     for option, count in kinds.values():
         (t, log_slopes), costs = option.coordinate(few), []
         # Rounded values must not each get a component of their own.

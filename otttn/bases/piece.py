@@ -29,6 +29,10 @@ class Piece:
         return len(self.steps) + 1
 
     @property
+    def is_plain(self) -> bool:
+        return (self.low, self.high, self.height) == (-np.inf, np.inf, 1)
+
+    @property
     def cuts(self) -> list[float]:
         """Where the functions are not smooth."""
         return [end for end in (self.low, self.high, *self.coordinate.kinks) if np.isfinite(end)]
@@ -41,8 +45,7 @@ class Piece:
         return replace(self, low=-np.inf, high=np.inf)
 
     def emit(self, assembler: Assembler, x: Rows, out: Rows) -> Rows:
-        plain = (self.low, self.high, self.height) == (-np.inf, np.inf, 1)
-        start = ONES if plain else assembler.window(x, self.low, self.high, self.height)
+        start = ONES if self.is_plain else assembler.window(x, self.low, self.high, self.height)
         return assembler.recurrence(out, self.coordinate.emit(assembler, x), start, self.steps)
 
     def values(self, x: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.llvm)
 
 
-def _filled(builder: Any, vector: _Vector, scalar: Any) -> Any:
+def filled(builder: Any, vector: _Vector, scalar: Any) -> Any:
     first = builder.insert_element(vector.llvm(ir.Undefined), scalar, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.width)(None))
 
@@ -53,13 +53,28 @@ def _constructors(vector: _Vector) -> tuple[Any, Any]:
 
     @intrinsic
     def fill(_: Any, value: Any) -> Any:
-        return vector(types.float64), lambda context, builder, _, arguments: _filled(builder, vector, arguments[0])
+        return vector(types.float64), lambda context, builder, _, arguments: filled(builder, vector, arguments[0])
 
     return load, fill
 
 
 load, fill = _constructors(_Vector(LANES))
 load_register, fill_register = _constructors(_Vector(REGISTER))
+
+
+@intrinsic
+def load_strided(_: Any, address: Any, step: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, place = signature.return_type.llvm(ir.Undefined), arguments[0]
+        for lane in range(LANES):
+            value = builder.load(builder.inttoptr(place, ir.DoubleType().as_pointer()))
+            vector, place = (
+                builder.insert_element(vector, value, ir.IntType(32)(lane)),
+                builder.add(place, arguments[1]),
+            )
+        return vector
+
+    return _Vector(LANES)(types.int64, types.int64), generate
 
 
 @intrinsic
@@ -102,7 +117,7 @@ def _define(symbol: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            second = arguments[1] if right == left else _filled(builder, left, arguments[1])
+            second = arguments[1] if right == left else filled(builder, left, arguments[1])
             return getattr(builder, instruction)(arguments[0], second, flags=("contract",))
 
         return left(left, left if right == left else types.float64), generate
@@ -116,6 +131,7 @@ _define(operator.add, "fadd")
 _define(operator.iadd, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 @kernel

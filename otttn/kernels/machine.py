@@ -11,9 +11,10 @@ import math
 import numpy as np
 
 from otttn.kernels.compilation import inlined, kernel
-from otttn.kernels.lanes import LANES, ROW, address_of, aligned, fill, load, read, store
+from otttn.kernels.elementary import at_least, logarithm, square_root, with_sign
+from otttn.kernels.lanes import LANES, ROW, address_of, aligned, fill, load, load_strided, read, store
 
-CONTRACT, RECURRENCE, WARP, WINDOW, KRONECKER, DOT = range(6)
+CONTRACT, RECURRENCE, WARP, WINDOW, KRONECKER, DOT, SERIES = range(7)
 AFFINE, LOGARITHM, ARCSINH, SATURATION, COSINE, ROOT = range(6)
 
 
@@ -70,21 +71,37 @@ def _recurrence(out: int, size: int, argument: int, start: int, steps: int) -> N
 
 
 @inlined
+def _series(out: int, size: int, argument: int, terms: int, data: int) -> None:
+    """One or two sums of a recurrence's functions, which then never leave the registers.
+
+    After a shift, a scale and the constant's two coefficients, each step is followed by its own two.
+    """
+    t = (load(argument) - read(data)) * read(data + 8)
+    previous, current = fill(0.0), t * 0.0 + 1.0
+    s0, s1 = current * read(data + 16), current * read(data + 24)
+    for step in range(data + 32, data + 40 * terms - 8, 40):
+        previous, current = current, (t * read(step) + read(step + 8)) * current - previous * read(step + 16)
+        s0 += current * read(step + 24)
+        s1 += current * read(step + 32)
+    store(out + (size - 1) * ROW, s1)
+    store(out, s0)
+
+
+@inlined
 def _warp(out: int, argument: int, kind: int, parameters: int) -> None:
-    store(out, (load(argument) - read(parameters)) * read(parameters + 8))
-    if kind != AFFINE:
+    u = (load(argument) - read(parameters)) * read(parameters + 8)
+    if kind == LOGARITHM:
+        u = logarithm(at_least(u, 1.0))
+    elif kind == ROOT:
+        u = square_root(square_root(at_least(u, 0.0)))
+    elif kind == SATURATION:
+        u = u / square_root(u * u + 1.0)
+    elif kind == ARCSINH:
+        u = with_sign(logarithm(with_sign(u, fill(1.0)) + square_root(u * u + 1.0)), u)
+    store(out, u)
+    if kind == COSINE:
         for lane in range(out, out + ROW, 8):
-            u = read(lane)
-            if kind == LOGARITHM:
-                store(lane, 0.0 if u < 1.0 else math.log(u))
-            elif kind == ARCSINH:
-                store(lane, math.asinh(u))
-            elif kind == COSINE:
-                store(lane, math.cos(u))
-            elif kind == ROOT:
-                store(lane, 0.0 if u < 0.0 else math.sqrt(math.sqrt(u)))
-            else:
-                store(lane, u / math.sqrt(1.0 + u * u))
+            store(lane, math.cos(read(lane)))
 
 
 @inlined
@@ -106,6 +123,8 @@ def _execute(words: np.ndarray, first: int, stop: int, constants: int, workspace
             contract(out, size, a, a_size, b, b_size, data, 8 * words[line, 8], 8 * words[line, 9], 8 * words[line, 10])
         elif operation == RECURRENCE:
             _recurrence(out, size, a, b, data)
+        elif operation == SERIES:
+            _series(out, size, a, words[line, 8], data)
         elif operation == WARP:
             _warp(out, a, words[line, 8], data)
         elif operation == WINDOW:
@@ -123,7 +142,13 @@ def _execute(words: np.ndarray, first: int, stop: int, constants: int, workspace
 
 @kernel
 def run_on_points(
-    words: np.ndarray, constants: np.ndarray, rows: int, results: np.ndarray, points: np.ndarray, out: np.ndarray
+    words: np.ndarray,
+    constants: np.ndarray,
+    rows: int,
+    results: np.ndarray,
+    offsets: np.ndarray,
+    points: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Load each block of points into rows 1, 2, ..., run the instructions and copy out the rows in `results`."""
     memory = aligned(rows * LANES)
@@ -135,12 +160,15 @@ def run_on_points(
         used = min(LANES, count - start)
         for column in range(width):
             source, target = address_of(points) + 8 * (start * width + column), workspace + (column + 1) * ROW
-            for lane in range(used):
-                store(target + 8 * lane, read(source + 8 * lane * width))
+            if used == LANES:
+                store(target, load_strided(source, 8 * width))
+            else:
+                for lane in range(used):
+                    store(target + 8 * lane, read(source + 8 * lane * width))
         _execute(words, np.int64(0), len(words), address_of(constants), workspace)
         for column in range(len(results)):
             for lane in range(used):
-                out[start + lane, column] = memory[results[column] * LANES + lane]
+                out[start + lane, column] = memory[results[column] * LANES + lane] + offsets[column]
 
 
 @kernel

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from threading import Thread
 from typing import NamedTuple
 
 import numpy as np
@@ -38,25 +39,45 @@ class Program:
     constants: np.ndarray
     rows: int
     results: np.ndarray
+    offsets: np.ndarray
     work: int
+
+    def once(self, points: np.ndarray) -> np.ndarray:
+        """On this thread, for points that are already frozen."""
+        out = np.empty((len(points), len(self.results)))
+        machine.run_on_points(self.words, self.constants, self.rows, self.results, self.offsets, points, out)
+        return out
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         points = frozen(points)
-        out = np.empty((len(points), len(self.results)))
         work = self.work * len(points)
         if work < 2 * _WORK_PER_THREAD:
-            machine.run_on_points(self.words, self.constants, self.rows, self.results, points, out)
-            return out
+            return self.once(points)
+        out = np.empty((len(points), len(self.results)))
+        # A first call compiles here, where an error would be seen.
+        self.once(points[:1])
         threads = min(config.NUMBA_NUM_THREADS, int(work / _WORK_PER_THREAD))
-        chunk = math.ceil(len(points) / max(threads, work / _WORK_PER_CALL))
+        chunk = math.ceil(len(points) / max(6 * threads, work / _WORK_PER_CALL))
 
-        def run(start: int) -> None:
-            part = slice(start, start + chunk)
-            machine.run_on_points(self.words, self.constants, self.rows, self.results, points[part], out[part])
+        def work_through(starts: Iterator[int]) -> None:
+            for start in starts:
+                part = slice(start, start + chunk)
+                machine.run_on_points(
+                    self.words, self.constants, self.rows, self.results, self.offsets, points[part], out[part]
+                )
 
-        # Threads that end with the call leave nothing behind to break a fork.
-        with ThreadPoolExecutor(threads) as pool:
-            list((pool.map if threads > 1 else map)(run, range(0, len(points), chunk)))
+        # Threads that end with the call leave nothing behind to break a fork. They share one queue
+        # with this one, so a busy processor delays no more than a chunk.
+        starts = iter(range(0, len(points), chunk))
+        helpers = [Thread(target=work_through, args=(starts,)) for _ in range(threads - 1)]
+        for helper in helpers:
+            helper.start()
+        try:
+            work_through(starts)
+        finally:
+            deque(starts, maxlen=0)
+            for helper in helpers:
+                helper.join()
         return out
 
 
@@ -102,6 +123,12 @@ class Assembler:
     def recurrence(self, out: Rows, argument: Rows, start: Rows, steps: np.ndarray) -> Rows:
         return self._emit(machine.RECURRENCE, out, argument, start, (self.constant(steps),))
 
+    def series(self, argument: Rows, shift: float, scale: float, steps: np.ndarray, coefficients: np.ndarray) -> Rows:
+        """For coefficients of one or two columns."""
+        pairs = coefficients[:, [0, -1]]
+        data = self.constant(np.concatenate([[shift, scale], pairs[0], np.hstack([steps, pairs[1:]]).ravel()]))
+        return self._emit(machine.SERIES, self.reserve(coefficients.shape[1]), argument, data=(data, len(pairs)))
+
     def dot(self, a: Rows, b: Rows) -> Rows:
         return self._emit(machine.DOT, self.reserve(1), a, b)
 
@@ -128,8 +155,12 @@ class Assembler:
     def words(self) -> np.ndarray:
         return np.array(self.lines, dtype=np.int64)
 
-    def finish(self, results: Sequence[Rows]) -> Program:
+    def finish(self, results: Sequence[Rows], offsets: np.ndarray | float = 0.0) -> Program:
         words = self.words()
         rows = np.concatenate([np.arange(start, start + size, dtype=np.int64) for start, size in results])
-        work = int(np.sum(words[:, 2] * (words[:, 4] * words[:, 6] + 2)))
-        return Program(words, frozen(np.concatenate(self._constants)), self.rows, rows, work)
+        work = int(
+            np.sum(words[:, 2] * (words[:, 4] * words[:, 6] + 2) + 5 * words[:, 8] * (words[:, 0] == machine.SERIES))
+        )
+        return Program(
+            words, frozen(np.concatenate(self._constants)), self.rows, rows, np.zeros(len(rows)) + offsets, work
+        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import qmc
+import scipy
 
 from otttn.hopca.algorithm import DEFAULT_TOLERANCE, HopcaOptions
 from otttn.hopca.on_digits import DigitHopca
@@ -33,7 +33,7 @@ class DigitLearner:
         self._sequence = law.draw(_SEQUENCE)
         if law.independent:
             # Slices must differ at every scale, which a scrambled net's digits do better than random ones.
-            levels = qmc.Sobol(law.dimension, bits=52, seed=campaign.rng).random(_SEQUENCE)
+            levels = scipy.stats.qmc.Sobol(law.dimension, bits=52, seed=campaign.rng).random(_SEQUENCE)
             self._sequence = np.column_stack([m.quantile(column) for m, column in zip(law.marginals, levels.T)])
         self._seed = campaign.rng.integers(2**31)
         self._visited: set[tuple[tuple[int, ...], bytes]] = set()

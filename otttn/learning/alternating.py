@@ -28,6 +28,8 @@ _UNUSED = 1e-14
 _THETA = 0.8
 _PATIENCE = 5
 _FOLDS = 5
+_MOST_FEATURES = 8_000_000
+_FEWEST_AT_ONCE = 20_000
 _MOST_HELD_OUT = 5000
 
 
@@ -136,6 +138,15 @@ def _bases_for(count: int, law: InputLaw, constraints: Constraints, tree: Tree) 
     return bases
 
 
+def _averaged_over_parts(tensor: Tensor, runs: Runs, like: Sweeper, size: int, rng: np.random.Generator) -> Tensor:
+    """Near the optimum, the mean of the fits to a sample's parts is as good as its fit, in far less memory."""
+    mean = tensor
+    for done, rows in enumerate(np.array_split(rng.permutation(len(runs)), -(-len(runs) // size))):
+        part = like.on(Observations(runs.rows(rows), like.data.bases)).fit(tensor, 3)
+        mean = rounded_to_ranks(added(mean.scaled(done / (done + 1)), part.scaled(1 / (done + 1))), tensor.ranks)
+    return mean
+
+
 def learn_by_sweeps(
     runs: Runs,
     law: InputLaw,
@@ -154,6 +165,8 @@ def learn_by_sweeps(
         order = rng.permutation(len(runs))
         held_out = int(np.clip(len(runs) // _FOLDS, 1, _MOST_HELD_OUT))
         training, judge = runs.rows(order[held_out:]), runs.rows(order[:held_out])
+    at_once = max(_MOST_FEATURES // (sum(basis.size for basis in bases) * runs.y.shape[1]), _FEWEST_AT_ONCE)
+    training = training.rows(rng.permutation(len(training))[:at_once]) if len(training) > at_once else training
     sweeper = Sweeper(Observations(training, bases), options.regularisation, adapted)
     sizes, outputs = sweeper.data.sizes, runs.y.shape[1]
     constant = Tensor.constant(tree, sizes, training.mean(training.y))
@@ -192,9 +205,15 @@ def learn_by_sweeps(
     if history[chosen].origin == "constant":
         tensor = Tensor.constant(tree, sizes, runs.mean(runs.y))
     elif sparse:
-        tensor = trimmed(sparsified(Observations(runs, bases), tensor, keep_pattern=True), _UNUSED, adapted)
+        tensor = trimmed(
+            sparsified(Observations(runs, bases) if len(runs) <= at_once else sweeper.data, tensor, keep_pattern=True),
+            _UNUSED,
+            adapted,
+        )
+    elif len(runs) > at_once:
+        tensor = _averaged_over_parts(tensor, runs, sweeper, at_once, rng)
     elif options.validation is None:
-        tensor = Sweeper(Observations(runs, bases), options.regularisation, adapted).fit(tensor, 10)
+        tensor = sweeper.on(Observations(runs, bases)).fit(tensor, 10)
     if constraints.ranks is None and not sparse and options.regularisation in ("none", "ridge"):
         tensor = trimmed(rounded(tensor, 0.01 * rms(errors) + 1e-15), _UNUSED, adapted)
     return Outcome(TensorFunction.of(tensor, bases), errors, history)

@@ -9,11 +9,12 @@ import numpy as np
 
 from otttn.bases.families import extended
 from otttn.bases.law import InputLaw
+from otttn.learning import starts
 from otttn.learning.alternating import LearningOptions, imposed_ranks, learn_by_sweeps, padded
 from otttn.learning.combining import side_by_side
 from otttn.learning.judging import Candidate, Judge
 from otttn.learning.observations import Runs
-from otttn.learning.search import search
+from otttn.learning.search import MOST_OPENED, search
 from otttn.learning.selection import Outcome, Record, Report, rms
 from otttn.learning.shapes import Menu
 from otttn.learning.tabulating import tabulated
@@ -22,9 +23,8 @@ from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import rounded
 
-# The kernel starts are cubic in the runs, so past the first figure they see only the second. Joint
-# refinement is linear in the runs and goes on up to the third; past that, sweeps take over.
-_MOST_SEARCHED = 3000
+# When the runs are too many for the starts, those see only the first figure. Joint refinement is
+# linear in the runs and goes on up to the second; past that, sweeps take over.
 _SUBSAMPLE = 1500
 _MOST_REFINED = 20_000
 _MOST_SEPARATE_OUTPUTS = 8
@@ -103,34 +103,38 @@ class Learner:
         constraints = replace(self._constraints, maximum_rank=max(ranks)) if ranks else self._constraints
         judge = self.judge.with_validation(validation)
 
-        def searched(count: int, effort: float, fresh: bool) -> tuple[Workbench, Candidate]:
-            bench = Workbench(
-                runs.rows(np.arange(min(count, len(runs)))),
-                self._law,
-                self._menus,
-                constraints,
-                judge,
-                self._rng,
-                self._report,
-            )
-            best, self.heads[key] = search(bench, effort, self.heads.get(key, ()), fresh)
-            return bench, best
+        def workbench(count: int) -> Workbench:
+            own = runs.rows(np.arange(min(count, len(runs))))
+            return Workbench(own, self._law, self._menus, constraints, judge, self._rng, self._report)
 
-        bench, best = searched(len(runs) if len(runs) <= _MOST_SEARCHED else _SUBSAMPLE, effort, fresh)
-        self.is_led_by_heads &= any(head.candidate.error <= 1.3 * best.error for head in self.heads[key])
-        if len(runs) <= _MOST_SEARCHED:
+        def searched(bench: Workbench, fresh: bool, more: Sequence[Refined] = ()) -> Candidate:
+            best, self.heads[key] = search(bench, effort, [*self.heads.get(key, ()), *more], fresh)
+            return best
+
+        bench = workbench(_MOST_REFINED)
+        if len(runs) <= MOST_OPENED:
+            best = searched(bench, fresh)
+            self.is_led_by_heads &= any(head.candidate.error <= 1.3 * best.error for head in self.heads[key])
             return best.function, judge.reported(best)
+        # In many inputs, a sparse polynomial can need far more runs than the other starts are shown.
+        starts.constant_start(bench)
+        polynomial = starts.sparse_pilot(bench)
+        if bench.is_done:
+            return bench.best.function, bench.best.error
+        best = searched(workbench(_SUBSAMPLE), fresh)
         unseen = validation or runs.rows(np.arange(_SUBSAMPLE, len(runs)))
         error = float(unseen.errors(best.function)[0])
-        if error <= bench.goal or not self.heads[key]:
+        if error <= bench.goal:
             return best.function, error
-        bench, better = searched(_MOST_REFINED, effort, False)
+        better = searched(
+            bench, False, list(starts.sparse_start(bench, *polynomial)) if bench.best.error < 2 * error else []
+        )
         # Noise would drown the difference between the two, were they not compared on the same runs.
         shared = runs.rows(np.arange(_SUBSAMPLE, len(bench.runs)))
         earlier = error if validation else float(shared.errors(best.function)[0])
         if (better.error if validation else rms(better.left_out[_SUBSAMPLE:])) < 1.02 * earlier:
             best, error = better, judge.reported(better)
-        if len(runs) <= _MOST_REFINED or error <= bench.goal:
+        if len(runs) <= _MOST_REFINED or error <= bench.goal or not self.heads[key]:
             return best.function, error
         head = self.heads[key][0]
         start = head.candidate.function

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import scipy.linalg
-from scipy.optimize import nnls
 
 from otttn.bases.basis import Basis, weighted_values
 from otttn.bases.measure import Measure
@@ -104,7 +103,9 @@ def averaged(candidates: Sequence[Candidate], measures: Sequence[Measure], judge
     covariance = (by_probes + residuals @ residuals.T * np.outer(errors, errors)) / (2 * best.error**2)
     eigenvalues, vectors = np.linalg.eigh(covariance)
     root = vectors.T * np.sqrt(np.maximum(eigenvalues, 0.02))[:, None]
-    weights = nnls(np.vstack([root, np.full(len(close), 100.0)]), np.append(np.zeros(len(close)), 100.0))[0]
+    weights = scipy.optimize.nnls(
+        np.vstack([root, np.full(len(close), 100.0)]), np.append(np.zeros(len(close)), 100.0)
+    )[0]
     weights[weights < 0.08 * weights.sum()] = 0.0
     weights /= weights.sum()
     factor = float(np.sqrt(weights @ covariance @ weights))

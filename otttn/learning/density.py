@@ -13,9 +13,8 @@ from functools import reduce
 from itertools import combinations
 
 import numpy as np
-from scipy.cluster.hierarchy import linkage
-from scipy.special import logsumexp
-from scipy.stats import chi2
+import scipy
+from scipy.special import chdtri, logsumexp
 
 from otttn.bases.of_scores import ScoreBasis
 from otttn.kernels.lanes import to_blocks
@@ -61,7 +60,7 @@ def _tested(inputs: tuple[int, ...], seen: np.ndarray, drawn: np.ndarray, tests:
     for highest in range(1, size):
         used = np.flatnonzero(degrees.max(axis=0) <= highest)[1:]
         solved = np.linalg.solve(covariance[np.ix_(used, used)] + 0.01 * np.eye(len(used)), gaps[used])
-        excess = count * solved @ gaps[used] - chi2.isf(0.3 / tests, len(used))
+        excess = count * solved @ gaps[used] - chdtri(len(used), 0.3 / tests)
         if excess > (best[0] if best else 0):
             best = excess, used, solved
     if best is None:
@@ -100,7 +99,9 @@ def _first_tree(dimension: int, interactions: Sequence[_Interaction]) -> Tree:
     for each in interactions:
         strengths[np.ix_(each.inputs, each.inputs)] += each.gain
     groups: list[object] = list(range(dimension))
-    for first, second, *_ in linkage(1 / (1 + strengths[np.triu_indices(dimension, 1)]), "single").astype(int):
+    for first, second, *_ in scipy.cluster.hierarchy.linkage(
+        1 / (1 + strengths[np.triu_indices(dimension, 1)]), "single"
+    ).astype(int):
         groups.append([groups[first], groups[second]])
     return Tree.from_nested(groups[-1])
 

@@ -46,6 +46,8 @@ class Units:
 
 def _merged(runs: Runs) -> tuple[Runs, np.ndarray]:
     """One run per distinct point, so that copies are held out together; also the variance among copies."""
+    if len(np.unique(runs.x[:, 0])) == len(runs):
+        return runs, np.zeros(runs.y.shape[1])
     _, first, group = np.unique(runs.x + 0.0, axis=0, return_index=True, return_inverse=True)
     if len(first) == len(runs):
         return runs, np.zeros(runs.y.shape[1])

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 from scipy.linalg import blas, lapack
-from scipy.optimize import minimize
-from scipy.spatial.distance import cdist
 from scipy.special import gammaln
 
 from otttn.bases.basis import Basis
@@ -145,7 +144,7 @@ class StationaryKernel(Kernel):
         metric = np.hstack(
             [np.diag(np.exp(parameters[:dimension] / 2)), parameters[dimension:-2].reshape(dimension, -1)]
         )
-        logs = -0.5 * cdist(left @ metric, right @ metric, "sqeuclidean")
+        logs = -0.5 * scipy.spatial.distance.cdist(left @ metric, right @ metric, "sqeuclidean")
         return (
             np.exp(np.maximum(logs, -60)),
             np.exp(np.maximum(parameters[-2] + np.exp(parameters[-1]) * logs, -60)),
@@ -266,7 +265,7 @@ def _tuned(kernel: Kernel, runs: Runs, y: np.ndarray, start: np.ndarray) -> np.n
         return 1e4 + (value + np.log1p(offsets**2).sum()) / count**0.5, gradient / count**0.5
 
     bounds, options = [*kernel.bounds, (-32, 3)], {"maxfun": 70 + 2 * (len(start) - own - 3), "ftol": 3e-7, "maxls": 6}
-    return minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    return scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
 
 def fit_kernel(kernel: Kernel, runs: Runs, probes: np.ndarray, start: np.ndarray | None = None) -> KernelFit:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from scipy.special import ndtr, ndtri
-from scipy.stats import qmc
 
 from otttn.analysis.rare import Population, subset_simulation
 from otttn.bases.basis import orthonormalised, weighted_values
@@ -135,7 +135,7 @@ class LimitStateLearner:
 
     def _spread(self, count: int, reach: float = 1.0) -> np.ndarray:
         """Wider than the law, so that in a few inputs some points lie where rare events do."""
-        levels = qmc.LatinHypercube(
+        levels = scipy.stats.qmc.LatinHypercube(
             self._law.dimension, optimization="random-cd" if count < 60 else None, seed=self._rng
         )
         stretch = reach * np.sqrt(1 + 7 / self._law.dimension)

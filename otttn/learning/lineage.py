@@ -46,8 +46,10 @@ class Lineage:
     def _try_shapes(self, bench: Workbench) -> Refined | None:
         if self.merit >= 0.4 * self._shaped_at and (self.stalls != 1 or self._shaped_at == self.merit):
             return None
+        # While the error falls fast, no kink is holding it up.
+        with_knots = self.stalls > 0 or self._shaped_at == np.inf
         self._shaped_at, child = self.merit, None
-        changes = list(better_shapes(self.head.fit, bench.menus, self.head.shapes).items())
+        changes = list(better_shapes(self.head.fit, bench.menus, self.head.shapes, with_knots).items())
         bench.work += 3 * bench.law.dimension * len(bench.runs) * self.head.fit.freedom**2
         # One bad change can spoil the good ones, so the most promising get a second try alone.
         for count in dict.fromkeys([len(changes), (len(changes) + 2) // 3]):

@@ -18,6 +18,8 @@ from otttn.learning.workbench import Refined, Workbench
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import rounded
 
+# The kernel starts are cubic in the runs.
+MOST_OPENED = 3000
 _ROUNDS = 50
 _PATIENCE = 8
 _WORK = 1e11
@@ -98,9 +100,10 @@ def search(
     Each round goes to the most promising lineage, and lineages that stall lose their turn. The
     limit is on arithmetic rather than time, so that results do not depend on the machine.
     """
-    starts.constant_start(bench)
+    if not bench.candidates:
+        starts.constant_start(bench)
     lineages = [Lineage(_resumed(bench, head), slow_moves=2) for head in earlier if not bench.is_done]
-    if (fresh or not earlier) and not bench.is_done and len(bench.runs) > 3:
+    if (fresh or not earlier) and not bench.is_done and 3 < len(bench.runs) <= MOST_OPENED:
         lineages += map(Lineage, _openings(bench, logarithms))
     idle = 0
     for _ in range(round(effort * _ROUNDS)):

@@ -108,7 +108,9 @@ class _LeafProblem:
 
     def _design(self, values: np.ndarray) -> np.ndarray:
         rows = self._complement(row_kronecker(values, self.down))
-        return np.vstack([rows, np.kron(self._ties @ values, self._strengths)])
+        return np.vstack(
+            [rows, ((self._ties @ values)[:, None, :, None] * self._strengths[:, None]).reshape(-1, rows.shape[1])]
+        )
 
     def cost(self, basis: Basis) -> tuple[float, int]:
         """Minus the log evidence, under the best geometric prior and highest degree; and the functions used."""
@@ -116,11 +118,11 @@ class _LeafProblem:
         reduced = np.triu(lapack.dgeqrf(np.hstack([self._design(values), self._targets]))[0])
         size, rank = values.shape[1], self.down.shape[1]
         reduced = reduced[: size * rank + 1]
-        best = (np.inf, 1)
+        best, width = (np.inf, 1), size * rank + 1
+        unit = np.diag(np.arange(width) < width - 1).astype(float)
         for decay in (0.75, 0.4, 0.15, 0.04):
             prior = np.vstack([np.ones(rank), np.outer(decay ** np.arange(size - 1), self._scales)])
-            stacked = np.vstack([reduced * np.append(prior, 1.0), np.eye(size * rank, size * rank + 1)])
-            triangle = lapack.dgeqrf(stacked)[0][: size * rank + 1]
+            triangle = lapack.dtpqrt(len(reduced), min(width, 8), unit, reduced * np.append(prior, 1.0))[0]
             squares = np.cumsum(triangle[::-1, -1] ** 2)[::-1][rank::rank]
             volumes = np.cumsum(np.log(np.abs(triangle.diagonal()[:-1])))[rank - 1 :: rank]
             costs = len(values) / 2 * np.log(squares) + volumes
@@ -174,7 +176,7 @@ class Change(NamedTuple):
     gain: float
 
 
-def _best_change(problem: _LeafProblem, menu: Menu, shape: Shape) -> Change:
+def _best_change(problem: _LeafProblem, menu: Menu, shape: Shape, with_knots: bool) -> Change:
     sizes: dict[Shape, int] = {}
 
     def cost(option: Shape) -> float:
@@ -184,7 +186,11 @@ def _best_change(problem: _LeafProblem, menu: Menu, shape: Shape) -> Change:
     costs = {shape: cost(shape) - _CHANGE_COST}
     plain = [Shape(coordinate) for coordinate in menu.coordinates]
     costs.update({option: cost(option) for option in plain if option != shape})
-    if not menu.measure.is_discrete and max(sizes[shape], problem.used - 2) > 3:
+    if (
+        (with_knots or shape.knots or problem.used > 9)
+        and not menu.measure.is_discrete
+        and max(sizes[shape], problem.used - 2) > 3
+    ):
         smooth = min(costs, key=costs.__getitem__) if not shape.knots else shape
         # Each knot may move, given the others, and one more may be added.
         subsets = [shape.knots[:k] + shape.knots[k + 1 :] for k in range(len(shape.knots) + 1)]
@@ -203,8 +209,11 @@ def _best_change(problem: _LeafProblem, menu: Menu, shape: Shape) -> Change:
     return Change(best, sizes[best], costs[shape] - costs[best] + max(problem.used - sizes[best] - 2, 0))
 
 
-def better_shapes(fit: Fit, menus: Sequence[Menu], shapes: Sequence[Shape]) -> dict[int, Change]:
-    """The inputs that would gain from another shape, the most promising first."""
+def better_shapes(fit: Fit, menus: Sequence[Menu], shapes: Sequence[Shape], with_knots: bool) -> dict[int, Change]:
+    """The inputs that would gain from another shape, the most promising first.
+
+    Without `with_knots`, new knots are sought only where the series is long.
+    """
     tree, tangent = fit.tensor.tree, fit.tangent(fit.data)
     model = Model(fit.data, fit.tensor)
     model.network.move_to(fit.coefficients)
@@ -215,7 +224,7 @@ def better_shapes(fit: Fit, menus: Sequence[Menu], shapes: Sequence[Shape]) -> d
             continue
         strength = np.linalg.norm(model.network.downward(tree.dimension + node), axis=0) / np.sqrt(fit.noise)
         if np.any(np.abs(fit.tensor.cores[node][2:]) * strength > 2):
-            chosen[index] = _best_change(_LeafProblem(fit, index, tangent, model), menu, shapes[index])
+            chosen[index] = _best_change(_LeafProblem(fit, index, tangent, model), menu, shapes[index], with_knots)
     return {
         index: change for index, change in sorted(chosen.items(), key=lambda item: -item[1].gain) if change.gain > 0
     }

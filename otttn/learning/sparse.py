@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations, islice
 
 import numpy as np
@@ -26,30 +28,33 @@ class SparseFit:
         return np.sum((self.terms.products(probes) @ self.covariance_root) ** 2, axis=1)
 
 
-def _column(features: Sequence[np.ndarray], term: Term) -> np.ndarray:
+def column_of(features: Sequence[np.ndarray], term: Term) -> np.ndarray:
     column = features[0][0]
     for index, degree in term:
         column = column * features[index][degree]
     return column
 
 
-def _changed(term: Term, *changes: tuple[int, int]) -> Term:
+def changed(term: Term, *changes: tuple[int, int]) -> Term:
     degrees = dict(term)
     for index, change in changes:
         degrees[index] = degrees.get(index, 0) + change
     return tuple(sorted(pair for pair in degrees.items() if pair[1]))
 
 
-def _neighbours(term: Term, chosen: Sequence[Term], dimension: int) -> Iterator[Term]:
-    """Steps of one or two degrees, since symmetric functions skip every other one, and products with earlier terms."""
-    for index in range(dimension):
-        yield _changed(term, (index, 1))
-        yield _changed(term, (index, 2))
-    for index, _ in term:
-        yield _changed(term, (index, -1))
-        yield _changed(term, (index, -2))
-    for other in chosen[:12]:
-        yield _changed(term, *other)
+def sum_of(terms: Sequence[Term], coefficients: np.ndarray, features: Sequence[np.ndarray]) -> Canonical:
+    degrees = np.zeros((len(features), len(terms)), dtype=int)
+    for place, term in enumerate(terms):
+        for index, degree in term:
+            degrees[index, place] = degree
+    return Canonical(coefficients, [np.eye(table.shape[1])[:, row] for table, row in zip(features, degrees)])
+
+
+@lru_cache(maxsize=4096)
+def _steps(term: Term, dimension: int) -> list[Term]:
+    """Of one or two degrees, since symmetric functions skip every other one."""
+    ups = [changed(term, (index, step)) for index in range(dimension) for step in (1, 2)]
+    return ups + [changed(term, (index, step)) for index, _ in term for step in (-1, -2)]
 
 
 def _seeds(dimension: int) -> Iterator[Term]:
@@ -75,15 +80,15 @@ class _Stepwise:
         self.offer([(), *islice(_seeds(len(features)), max(capacity // 2, len(features)))])
 
     def offer(self, terms: Iterator[Term] | Sequence[Term]) -> None:
-        first = len(self.terms)
+        first, spread = len(self.terms), math.log(len(self.features))
         for term in terms:
             if term in self._places or len(self.terms) == len(self.columns):
                 continue
             if all(0 < degree < len(self.features[index]) for index, degree in term):
                 self._places[term] = place = len(self.terms)
                 self.terms.append(term)
-                self.columns[place] = _column(self.features, term) * self.roots
-                self.costs[place] = sum(np.log(len(self.features)) + 0.7 * degree for _, degree in term)
+                self.columns[place] = column_of(self.features, term) * self.roots
+                self.costs[place] = sum(spread + 0.7 * degree for _, degree in term)
         new = slice(first, len(self.terms))
         self.norms[new] = np.sum(self.columns[new] ** 2, axis=1)
         self.remaining[new] = self.norms[new] - np.sum((self.columns[new] @ self.span.T) ** 2, axis=1)
@@ -114,12 +119,12 @@ class _Stepwise:
             stalled = 0 if scores[place] > 2 * np.log(size) else stalled + 1
             self.add(place)
             term = self.terms[place]
-            near = list(_neighbours(term, [self.terms[other] for other in self.chosen], len(self.features)))
+            near = _steps(term, len(self.features)) + [changed(term, *self.terms[other]) for other in self.chosen[:12]]
             self.offer(near)
             inside = {index for index, _ in term}
             for other in near:
                 if other in self._places:
-                    cost = 2.0 if all(index in inside for index, _ in other) else 2.0 + np.log(len(self.features))
+                    cost = 2.0 if all(index in inside for index, _ in other) else 2.0 + math.log(len(self.features))
                     self.costs[self._places[other]] = min(self.costs[self._places[other]], cost)
 
     def backward(self) -> None:
@@ -142,7 +147,7 @@ class _Stepwise:
             link = covariance[weakest] / max(covariance[weakest, weakest], 1e-300)
             rest = np.arange(len(chosen)) != weakest
             coefficients = (coefficients - link * coefficients[weakest])[rest]
-            covariance = (covariance - np.outer(link, covariance[weakest]))[np.ix_(rest, rest)]
+            covariance = (covariance - np.outer(link, covariance[weakest])).compress(rest, 0).compress(rest, 1)
             chosen.pop(weakest)
         self.chosen, self.span = best, np.linalg.qr(self.columns[best].T)[0].T
         size = len(self.terms)
@@ -167,9 +172,8 @@ def fit_sparse(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarra
     inverse = scipy.linalg.solve_triangular(search.span @ search.columns[search.chosen].T, np.eye(len(terms)))
     scores = search.span @ search.y
     residuals = search.y - scores @ search.span
-    factors = [np.eye(table.shape[1])[:, [dict(term).get(i, 0) for term in terms]] for i, table in enumerate(features)]
     left_out = residuals / np.maximum(1 - np.sum(search.span**2, axis=0), 1e-12)
-    return SparseFit(Canonical(inverse @ scores, factors), left_out, inverse)
+    return SparseFit(sum_of(terms, inverse @ scores, features), left_out, inverse)
 
 
 def cross_validated_error(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray, most: int) -> float:

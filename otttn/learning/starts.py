@@ -12,6 +12,7 @@ from otttn.bases.measure import Measure
 from otttn.learning.judging import Evidence
 from otttn.learning.kernel import KernelFit, SpectralKernel, StationaryKernel, fit_kernel
 from otttn.learning.observations import Observations
+from otttn.learning.screening import fit_screened
 from otttn.learning.selection import rms
 from otttn.learning.shapes import Shape
 from otttn.learning.sparse import cross_validated_error, fit_sparse
@@ -24,6 +25,8 @@ from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
 _SPARSE_SIZE = 17
+_FEWEST_SCREENED = 700
+_MOST_STEPWISE = 1500
 _COUPLINGS = np.outer([-1, 1], 2.0 ** np.arange(-5, 1, 0.5)).ravel()
 _HIGHEST_KERNEL_RANK = 40
 
@@ -57,11 +60,20 @@ def sparse_pilot(bench: Workbench) -> tuple[Tensor, float]:
     shapes, runs = bench.shapes(_plain), bench.runs
     features = bench.tables(shapes, runs.x, _SPARSE_SIZE)
     most = int(np.clip(len(runs) // 3, 150, 400))
-    fit = fit_sparse(features, bench.y, runs.weights, most)
+    screened = len(runs) >= _FEWEST_SCREENED
+    fit = fit_screened(features, bench.y, runs.weights) if screened else None
+    if fit is None or (len(runs) <= _MOST_STEPWISE and rms(fit.left_out) > 1e-11):
+        stepwise = fit_sparse(features, bench.y, runs.weights, most)
+        screened = fit is not None and rms(fit.left_out) < rms(stepwise.left_out)
+        fit = fit if fit and screened else stepwise
     count, level = len(fit.terms.weights), rms(fit.left_out)
     noise = level**2 * (1 - count / len(runs))
     exact = level < 1e-11 + 3 * runs.floor
-    checked = 0.0 if exact else cross_validated_error(features, bench.y, runs.weights, most)
+    if exact or screened:
+        # Each term was the best of hundreds, which costs as much as fitting several.
+        checked = level * (1 + 6 * count / len(runs))
+    else:
+        checked = cross_validated_error(features, bench.y, runs.weights, most)
     probes = bench.tables(shapes, bench.judge.probes.x, _SPARSE_SIZE)
     evidence = Evidence(fit.left_out, noise * fit.variances(probes), noise, count, checked=checked)
     level = np.sqrt(level * max(level, checked)) + 1e-13

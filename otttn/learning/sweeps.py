@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Collection
 
 import numpy as np
@@ -40,6 +41,11 @@ class Sweeper:
     def __init__(self, data: Observations, regularisation: str = "none", adapted: Collection[int] = ()) -> None:
         self.data, self._solver, self._adapted = data, REGULARISATIONS[regularisation], adapted
 
+    def on(self, data: Observations) -> Sweeper:
+        sweeper = copy.copy(self)
+        sweeper.data = data
+        return sweeper
+
     def fit(self, tensor: Tensor, sweeps: int, targets: np.ndarray | None = None, stall: float = 0.01) -> Tensor:
         """Sweep until the residual falls by less than the fraction `stall`."""
         targets = self.data.targets if targets is None else targets
@@ -62,7 +68,7 @@ class Sweeper:
         if not adapted and (self._solver is not None or (1.5 * core.size > len(targets) and not tree.is_leaf(node))):
             return (self._solver or solve_ridge)(environment.design(), targets)
         gram, moments = environment.normal_equations(blocks)
-        solution = solve_factored(cholesky(gram), moments)
+        solution = solve_factored(cholesky(gram.T), moments)
         if adapted:
             environment.cores[node] = solution.reshape(core.shape)
             squares = float(np.sum((targets - environment.values()) ** 2))

@@ -156,7 +156,7 @@ class Workbench:
         """On a better tree, if one is allowed and found. Singular values far under `level` barely count."""
 
         def width(values: np.ndarray) -> float:
-            return 1 + float(np.sum(1 / (1 + (0.3 * level / (values[1:] + 1e-100)) ** 1.5)))
+            return 1 + sum(1 / (1 + (0.3 * level / (value + 1e-100)) ** 1.5) for value in values[1:].tolist())
 
         return with_lighter_tree(tensor, 0.03 * level, self.rng, width, 600) if self.constraints.adapt_tree else tensor
 

@@ -20,7 +20,7 @@ def qr(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.linalg.qr(matrix)
     packed, reflectors, _, _ = lapack.dgeqrf(matrix)
     q = lapack.dorgqr(packed[:, : len(reflectors)], reflectors)[0]
-    return q, q.T @ matrix
+    return q, q.T.dot(matrix)
 
 
 def svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -37,10 +37,11 @@ def cholesky(gram: np.ndarray) -> np.ndarray:
 
     The diagonal is raised by as little as makes the factor exist, which is the size of rounding errors.
     """
-    diagonal = gram.diagonal() + 1e-300
     for jitter in (1e-14, 1e-12, 1e-10, 1e-7, 1e-3):
-        raised = np.array(gram, order="F")
-        raised.ravel("K")[:: len(gram) + 1] = diagonal * (1 + jitter)
+        raised = gram.copy("F")
+        diagonal = raised.ravel("K")[:: len(gram) + 1]
+        diagonal *= 1 + jitter
+        diagonal += 1e-300
         factor, failed = lapack.dpotrf(raised, lower=1, overwrite_a=1)
         if not failed:
             return factor

@@ -78,9 +78,10 @@ class Environment:
         return [self._ones] * (count - len(messages)) + messages
 
     def _send(self, node: int, axis: int, matrix: np.ndarray) -> None:
-        edges = self._edges[node]
-        others = [self._messages[edge] for edge in edges if edge != edges[axis]]
-        self._messages[edges[axis]] = send(np.array(matrix, order="C"), *self._grouped(others, 2))
+        edges, messages = self._edges[node], self._messages
+        others = [messages[edge] for edge in edges]
+        del others[axis]
+        messages[edges[axis]] = send(matrix.copy(), *(others if len(others) == 2 else self._grouped(others, 2)))
 
     def _move(self, axis: int, neighbour: int, neighbour_axis: int) -> None:
         core = self.cores[self.centre]

@@ -39,7 +39,7 @@ class TensorFunction:
         bases = [basis.truncated(size) for basis, size in zip(bases, tensor.sizes)]
         return TensorFunction(tensor, bases, np.zeros(tensor.outputs) + offset, np.ones(tensor.outputs))
 
-    @property
+    @cached_property
     def groups(self) -> list[range]:
         """Each input's modes."""
         return self.encoding.groups if self.encoding else [range(index, index + 1) for index in self.tensor.inputs]
@@ -74,13 +74,16 @@ class TensorFunction:
     def __call__(self, points: np.ndarray) -> np.ndarray:
         if self._factored:
             values = self._factored[0](points) @ self._factored[1]
-        elif self.encoding:
+            values += self.offset
+            return values
+        if self.encoding:
             parts = np.array_split(points, 1 + len(points) * len(self.bases) // _ENCODED_AT_ONCE)
-            values = np.vstack([self._values(self.encoding.encode(part)) for part in parts])
-        else:
-            values = self._values(points)
-        values += self.offset
-        return values
+            return np.vstack([self._values(self.encoding.encode(part)) for part in parts])
+        return self._values(points)
+
+    def at(self, point: np.ndarray) -> list[float]:
+        """The outputs at one point, given as a read-only (1, inputs) array, with the least overhead."""
+        return (self(point) if self._factored or self.encoding else self._values.once(point)).tolist()[0]
 
     def gradient(self, points: np.ndarray) -> np.ndarray:
         """(points, inputs, outputs)."""
@@ -151,6 +154,10 @@ class TensorFunction:
         tensor, assembler = self._on_pieces, Assembler(len(self.bases))
         up: dict[int, Rows] = {}
         for node, edges in enumerate(tensor.tree.children):
+            if tensor.tree.is_leaf(node):
+                result = self.bases[edges[0]].emit_sums(assembler, assembler.column(edges[0]), tensor.cores[node])
+                up[len(self.bases) + node] = result
+                continue
             incoming = [
                 self.bases[edge].emit_pieces(assembler, assembler.column(edge)) if edge in tensor.inputs else up[edge]
                 for edge in edges
@@ -158,7 +165,7 @@ class TensorFunction:
             up[len(self.bases) + node] = result = assembler.apply(tensor.cores[node], incoming)
             for rows in incoming:
                 assembler.release(rows)
-        return assembler.finish([result])
+        return assembler.finish([result], self.offset)
 
     @cached_property
     def _gradient(self) -> tuple[Program, list[tuple[int, Coordinate | None]]]:

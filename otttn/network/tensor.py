@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -101,21 +103,25 @@ class Tensor:
 def along(matrix: np.ndarray, core: np.ndarray, axis: int) -> np.ndarray:
     """Multiply one axis of a core by a (new size, old size) matrix."""
     shape = core.shape
-    if axis == len(shape) - 1:
-        return (core.reshape(-1, shape[-1]) @ matrix.T).reshape(*shape[:-1], -1)
-    after = 1
-    for size in shape[axis + 1 :]:
-        after *= size
-    return (matrix @ core.reshape(-1, shape[axis], after)).reshape(*shape[:axis], -1, *shape[axis + 1 :])
+    before, after = shape[:axis], shape[axis + 1 :]
+    if not after:
+        return core.reshape(-1, shape[-1]).dot(matrix.T).reshape((*before, -1))
+    if not before:
+        return matrix.dot(core.reshape(shape[0], -1)).reshape((-1, *after))
+    return (matrix @ core.reshape(-1, shape[axis], math.prod(after))).reshape((*before, -1, *after))
+
+
+@cache
+def _orders(count: int, axis: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The transposition that puts an axis last, and its inverse."""
+    return (*range(axis), *range(axis + 1, count), axis), (*range(axis), count - 1, *range(axis, count - 1))
 
 
 def unfold(core: np.ndarray, axis: int) -> np.ndarray:
     """The matrix with one column per index of `axis`; the other axes keep their order."""
-    order = [*range(axis), *range(axis + 1, core.ndim), axis]
-    return core.transpose(order).reshape(-1, core.shape[axis])
+    return core.transpose(_orders(core.ndim, axis)[0]).reshape(-1, core.shape[axis])
 
 
-def fold(matrix: np.ndarray, shape: Sequence[int], axis: int) -> np.ndarray:
+def fold(matrix: np.ndarray, shape: tuple[int, ...], axis: int) -> np.ndarray:
     """The inverse of `unfold`; the matrix may have another number of columns than shape[axis]."""
-    last = len(shape) - 1
-    return matrix.reshape(*shape[:axis], *shape[axis + 1 :], -1).transpose(*range(axis), last, *range(axis, last))
+    return matrix.reshape((*shape[:axis], *shape[axis + 1 :], -1)).transpose(_orders(len(shape), axis)[1])
