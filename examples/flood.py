@@ -1,5 +1,8 @@
-"""Will the river overflow its dyke? A whole study on OpenTURNS' flood model, from one metamodel.
+"""
+A whole study from one fit
+==========================
 
+Will the river overflow its dyke? OpenTURNS' flood model, from the fit to a failure probability.
 Each figure is printed beside that of the true model, which is cheap enough here to check against.
 """
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import otttn
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -19,7 +21,8 @@ def test_the_code_of_a_page_builds_an_accurate_metamodel(page, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     namespace = {}
     exec("\n".join(code_of(page)), namespace)
-    assert max(namespace["algorithm"].getResult().getErrorEstimate()) < 0.3
+    result = namespace["algorithm"].getResult() if "algorithm" in namespace else namespace["result"]
+    assert max(result.getErrorEstimate()) < 0.3
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -27,6 +30,11 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
         headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(encoding="utf-8"), re.MULTILINE)
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"auto\w+:: (\w+)", (ROOT / "docs" / "api.rst").read_text(encoding="utf-8"))
+    assert sorted(listed) == sorted(otttn.__all__)
 
 
 def test_the_flood_study_agrees_with_the_true_model():

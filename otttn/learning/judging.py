@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from otttn.bases.families import natural_coordinate
 from otttn.bases.law import InputLaw
@@ -19,6 +20,8 @@ from otttn.network.gauge import input_spectra
 _PROBES = 1500
 _OPTIMISM = 0.13
 _DEEPEST_LEVEL = 3e-5
+_SPREAD = 1.7
+_SPREAD_SHARE = 0.35
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +87,12 @@ def tail_heavy_points(law: InputLaw, count: int, rng: np.random.Generator) -> tu
     depths = rng.uniform(_DEEPEST_LEVEL, 0.5, (count, law.dimension))
     pushed = rng.random(depths.shape) < share
     depths[pushed] = 0.5 * np.exp(-span * rng.random(np.count_nonzero(pushed)))
-    weights = 1 / np.prod(1 - share + share * 0.5 / (span * depths), axis=1)
+    # The rest are spread in all inputs at once, which reaches the far ends of oblique directions.
+    spread, least = rng.random(count) < _SPREAD_SHARE, ndtr(ndtri(_DEEPEST_LEVEL) / _SPREAD)
+    depths[spread] = ndtr(_SPREAD * ndtri(rng.uniform(least, 0.5, depths[spread].shape)))
+    by_tails = np.sum(np.log(1 - share + share * 0.5 / (span * depths)), axis=1)
+    by_spread = np.sum(ndtri(depths) ** 2 * (1 - _SPREAD**-2) / 2 - np.log(_SPREAD * (1 - 2 * least)), axis=1)
+    weights = np.exp(-np.logaddexp(by_tails + np.log1p(-_SPREAD_SHARE), by_spread + np.log(_SPREAD_SHARE)))
     levels = np.where(rng.random(depths.shape) < 0.5, depths, 1 - depths)
     points = np.column_stack([marginal.quantile(column) for marginal, column in zip(law.marginals, levels.T)])
     return points, weights / weights.mean()

@@ -44,6 +44,9 @@ class Lineage:
             self.head = child
 
     def _try_shapes(self, bench: Workbench) -> Refined | None:
+        # Far behind the best, it is rank that is missing.
+        if self.merit > 20 * bench.merit and not self.stalls:
+            return None
         if self.merit >= 0.4 * self._shaped_at and (self.stalls != 1 or self._shaped_at == self.merit):
             return None
         # While the error falls fast, no kink is holding it up.

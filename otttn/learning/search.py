@@ -111,7 +111,7 @@ def search(
         if bench.is_done or idle >= max(effort * _PATIENCE, 2) or not lineages or bench.work > effort * _WORK:
             break
         # A lineage far behind keeps going while it gains fast: grown from little, it carries the least junk.
-        racing = [each for each in lineages if each.slow_moves < 2 and each.merit < 0.5 and fresh]
+        racing = [each for each in lineages if each.slow_moves < 2 and each.merit < min(0.5, 2000 * before) and fresh]
         lineage = min(racing or lineages, key=lambda each: each.priority)
         if not racing and lineage.merit > 30 * before:
             break

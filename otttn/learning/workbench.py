@@ -26,7 +26,9 @@ from otttn.network.rearranging import with_lighter_tree
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
-_ENOUGH = 2e-10
+# No simulator is this exact, so without a tolerance the search ends here.
+_ENOUGH = 4e-9
+_FINEST = 2e-10
 _LARGEST_REFINEMENT = 1500
 
 
@@ -75,7 +77,8 @@ class Workbench:
 
     @property
     def goal(self) -> float:
-        return max(_ENOUGH, self.judge.score_for(self.constraints.tolerance or 0.0), 3 * self.runs.floor)
+        tolerance = self.constraints.tolerance
+        return max(self.judge.score_for(tolerance) if tolerance else _ENOUGH, _FINEST, 3 * self.runs.floor)
 
     @property
     def is_done(self) -> bool:
