@@ -74,6 +74,20 @@ def side_by_side(functions: Sequence[TensorFunction], measures: Sequence[Measure
     return TensorFunction(stacked(tensors), bases, np.concatenate(offsets), np.concatenate(scales))
 
 
+def _reconciled(close: Sequence[Candidate], distances: np.ndarray, witness: Candidate, judge: Judge) -> np.ndarray:
+    """Two candidates further apart than their errors allow cannot both be right, and share the excess.
+
+    More of it goes to one that is not a reference, and to the one that a reference sides against.
+    """
+    errors = np.array([candidate.error for candidate in close])
+    excess = np.maximum(distances - 1.5 * (errors**2 + errors[:, None] ** 2), 0)
+    apart = np.array([judge.mean((candidate.values - witness.values) ** 2) for candidate in close])
+    blame = np.clip((apart[:, None] - apart) / (distances + 0.2 * witness.error**2 + 1e-300), -1, 1)
+    reliable = np.array([candidate.is_reference for candidate in close])
+    blame = np.where(reliable != reliable[:, None], 1.0 * reliable - reliable[:, None], blame)
+    return np.sqrt(errors**2 + 0.5 * (excess * (1 + blame)) @ errors**-1.5 / np.sum(errors**-1.5))
+
+
 def averaged(candidates: Sequence[Candidate], measures: Sequence[Measure], judge: Judge) -> Candidate:
     """The convex combination with the least estimated error, or the best alone if that gains little.
 
@@ -81,22 +95,15 @@ def averaged(candidates: Sequence[Candidate], measures: Sequence[Measure], judge
     """
     ranked = sorted(candidates, key=lambda candidate: candidate.error)
     best = ranked[0]
-    close = [candidate for candidate in ranked if candidate.error < 3 * best.error] or [best]
     # One that is no better than the constant has only its luck to offer.
-    close = [candidate for candidate in close if candidate.is_reference or candidate.error < 1] or [best]
-    # Networks of one lineage are near copies, and must not crowd out the kernels.
-    close = close[:10] + [candidate for candidate in close[10:] if candidate.is_reference]
-    errors = np.array([candidate.error for candidate in close])
+    close = [each for each in ranked if each.error < 8 * best.error and (each.is_reference or each.error < 1)]
+    # Networks of one lineage are near copies, and must not crowd out the starts.
+    close = close[:10] + [each for each in close[10:] if each.is_reference or each.gap]
+    if len(close) <= 1 or judge.validation is not None:
+        return best
     values = np.array([candidate.values for candidate in close])
     distances = (values[:, None] - values) ** 2 @ judge.weights / len(judge.weights)
-    if len(close) == 1 or judge.validation is not None:
-        return best
-    # Two candidates further apart than their errors allow cannot both be right; they share the excess,
-    # unless only one is a reference.
-    excess = np.maximum(distances - 1.5 * (errors**2 + errors[:, None] ** 2), 0)
-    reliable = np.array([candidate.is_reference for candidate in close])
-    excess *= 1 + 1.0 * reliable - reliable[:, None]
-    errors = np.sqrt(errors**2 + 0.5 * excess @ errors**-2 / np.sum(errors**-2))
+    errors = _reconciled(close, distances, next((each for each in ranked if each.is_reference), best), judge)
     best = replace(close[int(np.argmin(errors))], error=float(errors.min()))
     residuals = np.array([candidate.left_out / (np.linalg.norm(candidate.left_out) + 1e-300) for candidate in close])
     by_probes = np.maximum((errors**2 + errors[:, None] ** 2 - distances) / 2, 0.2 * np.outer(errors, errors))
