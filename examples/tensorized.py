@@ -21,7 +21,7 @@ truth = np.array(model(grid))
 
 
 def fitted(size, noise, basis):
-    x = distribution.getSample(size)
+    x = distribution.getSample(int(size))
     algorithm = otttn.TreeTensorAlgorithm(x, model(x) + ot.Normal().getSample(size) * noise, distribution)
     algorithm.setBases(basis)
     algorithm.run()

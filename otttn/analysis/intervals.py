@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import ndtri
 
 # Error that is not white gathers where runs are scarce, and so averages out less well.
-_GATHERING = 3.0
-_UNDETECTED = 6.0
+_GATHERING = 2.0
+_UNDETECTED = 2.0
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class ErrorParts:
         turn = factor * np.sqrt((self.white + _GATHERING**2 * self.smooth) / (self.runs * signal))
         # Structure this much weaker than the white part would have passed for noise.
         unseen = self.smooth + self.white * min(1.0, _UNDETECTED / np.sqrt(self.runs))
-        shift = factor / 2 * unseen / signal + 1e-14
+        shift = factor / 4 * unseen / signal
         angles = np.arcsin(np.sqrt(np.clip(shares, 0, 1)))
         low, high = (np.sin(np.clip(angles + side * turn, 0, np.pi / 2)) ** 2 for side in (-1, 1))
-        return np.maximum(low - shift * (reach + (1 - reach) * shares), 0), np.minimum(high + shift * reach, 1)
+        # The fit's spurious terms inflate a share less than its missing ones deflate it.
+        spurious, missing = shift * (shares + 0.3 * reach * (1 - shares)), shift * reach * (1 - shares)
+        return np.maximum(low - spurious - 1e-14, 0), np.minimum(high + missing + 1e-14, 1)

@@ -18,7 +18,7 @@ from otttn.api.result import TreeTensorResult, study_of
 
 MOST_INTERACTIONS = 500
 # Main effects are what runs determine best, so they hold little of the metamodel's error.
-_FIRST_ORDER_REACH = 0.3
+_FIRST_ORDER_REACH = 0.2
 
 
 class TreeTensorSobolIndices(Summarised):

@@ -156,9 +156,9 @@ class LimitStateLearner:
         # Runs far from the threshold need only be got roughly right, which frees the fit where it matters.
         weights = 1 / (1 + (distances / max(2 * np.median(distances), 0.15)) ** 2)
         runs = units.reduced(Runs(x, y, weights / weights.mean()))
-        probes = np.vstack([focus, self._law.draw(len(focus) // 20)])
+        probes = np.vstack([focus, x[self._rng.choice(len(x), len(focus) // 2, p=weights / weights.sum())]])
         law = InputLaw(
-            [_tilted(measure, column) for measure, column in zip(self._law.marginals, focus.T)],
+            [_tilted(measure, column) for measure, column in zip(self._law.marginals, probes.T)],
             lambda count: probes[self._rng.integers(len(probes), size=count)],
             independent=False,
         )
@@ -173,7 +173,7 @@ class LimitStateLearner:
         if self._surprises:
             # Each new run near the threshold was a fair test of the fit before it.
             recent = np.concatenate(self._surprises[::-1])[: max(len(self._surprises[-1]), 8)]
-            trust = np.sqrt((np.sum(recent**2) + trust**2) / len(recent))
+            trust = np.sqrt((np.sum(recent**2) + trust**2) / max(len(recent) - 3, 1))
         return _Surrogate(in_user_units(outcome, units, runs), self._threshold, units.scale[0], process, trust)
 
     def _simulated(self, function: Callable[[np.ndarray], np.ndarray], bound: float, size: int) -> Population:
@@ -238,7 +238,9 @@ class LimitStateLearner:
                 count = min(batch or max(3, round(0.15 * oracle.count)), oracle.remaining)
                 wide = count // 2 if self.estimates[-1].probability == 0 else 0
                 chosen = self._next_points(surrogate, pool, count - wide)
-                focus = self._resampled(x, weights * (np.exp(-np.abs(scores)) + 1e-12), 2 * _POOL)
+                focus = self._resampled(x, weights * (np.exp(-np.abs(scores)) + 1e-12), 3 * _POOL)
+                # Where all candidates are guessing, the boldest would win. Those places get runs instead.
+                focus = focus[np.argsort(surrogate.shape(focus))[: 2 * _POOL]]
             new, y = self._add(np.vstack([chosen, self._spread(max(wide, 1), 1.5)[:wide]]))
             if not len(new):
                 new, y = self._add(self._spread(10 * count)[: oracle.remaining])

@@ -1,4 +1,7 @@
-"""Failure probabilities beside OpenTURNS' active learning with kriging. Name some problems to run only those."""
+"""Failure probabilities beside OpenTURNS' active learning with kriging. Name some problems to run only those.
+
+With the argument `kriging` it runs OpenTURNS' algorithm, which is slower, on fewer seeds.
+"""
 
 import sys
 import time
@@ -12,7 +15,7 @@ from published import from_package
 
 import otttn
 
-SEEDS = range(10)
+SEEDS = range(3 if "kriging" in sys.argv else 10)
 
 
 def event_of(model, distribution, operator):

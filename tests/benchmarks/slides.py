@@ -113,7 +113,30 @@ def borehole_budget():
         print(f"budget {budget}: {row} ({error:.1e} in three times the runs)")
 
 
-TABLES = [anisotropic, bivariate, composition, noisy, henon_heiles, borehole_pass, borehole_budget]
+def square_root():
+    """The error is summed over cells that shrink towards the singularity, where random points would miss it."""
+    runs = ["182-230", "314-350", "514-606", "838-962", "1270-1398", "1900-2036", "2444-2718", "3304-3468"]
+    runs += ["4116-4328", "5024-5136"]
+    errors = [9.3e-3, 3.7e-3, 5.4e-4, 1.3e-4, 1.8e-5, 1.3e-6, 4.9e-7, 1.0e-7, 2.2e-8, 8.6e-10]
+    edges = np.geomspace(1e-15, 1, 100_001)
+    t, widths = np.sqrt(edges[1:] * edges[:-1])[:, None], np.diff(edges)
+
+    def row(**settings):
+        rows = []
+        for seed in range(5):
+            ot.RandomGenerator.SetSeed(seed)
+            result = finished(otttn.HOPCAAlgorithm(ot.SymbolicFunction("t", "sqrt(t)"), ot.Uniform(0, 1)), **settings)
+            error = np.sqrt(2 * widths @ (result.predict(t) - np.sqrt(t))[:, 0] ** 2)
+            rows.append((len(result.getInputSample()), error, result.getComplexity()))
+        return "{:.0f} runs, error {:.1e}, storage {:.0f} at worst".format(*np.max(rows, axis=0))
+
+    train = {"Bases": otttn.TensorizedBasis(40, 0), "Tree": otttn.DimensionTree.TensorTrain(40), "Refinement": False}
+    for power, (count, error) in enumerate(zip(runs, errors), 1):
+        print(f"tolerance 1e-{power}: {row(**train, Tolerance=10.0**-power)} ({count} runs, {error:.1e} at best)")
+    print(f"TensorizedBasis() and no other setting: {row(Bases=otttn.TensorizedBasis())}")
+
+
+TABLES = [anisotropic, bivariate, composition, noisy, henon_heiles, borehole_pass, borehole_budget, square_root]
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", otttn.AccuracyWarning)
