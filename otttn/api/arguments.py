@@ -7,9 +7,14 @@ import math
 from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import openturns as ot
+
+# OpenTURNS hands a distribution back as a plain one, whose methods are far slower than those of an
+# estimated density. Its name survives, and leads back to the object behind it.
+OWN_LAWS: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
 
 class AccuracyWarning(UserWarning):
@@ -116,12 +121,9 @@ def as_choice(value: Any, what: str, choices: Collection[str]) -> str:
 def as_distribution(value: Any) -> ot.Distribution:
     if not isinstance(value, ot.Distribution | ot.DistributionImplementation | ot.PythonDistribution):
         raise TypeError(f"The distribution must be an OpenTURNS distribution, not a {type(value).__name__}.")
-    # A subclass that can copy itself has methods of its own, which a plain copy would lose.
-    return (
-        value.__copy__()
-        if isinstance(value, ot.Distribution) and hasattr(value, "__copy__")
-        else ot.Distribution(value)
-    )
+    distribution = ot.Distribution(value)
+    own = getattr(value, "_callbacks", None) or OWN_LAWS.get(distribution.getName())
+    return own.wrapped(distribution.getDescription()) if own else distribution
 
 
 def as_model(value: Any, distribution: ot.Distribution) -> ot.Function:

@@ -2,27 +2,42 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
 from otttn.api.algorithm import Verbose
-from otttn.api.arguments import as_integer, as_table, column_names, default_names, draw_seed
+from otttn.api.arguments import AccuracyWarning, as_integer, as_table, column_names, default_names, draw_seed
 from otttn.api.display import progress_bar
 from otttn.api.distribution import TreeTensorDistribution
 from otttn.api.tree import DimensionTree
 from otttn.bases.normalising import fit_normaliser
-from otttn.learning.density import fit_density
+from otttn.learning.density import HIGHEST_DEGREE, fit_density
 from otttn.linear.factorisations import one_blas_thread
-from otttn.network.density import Density
 from otttn.network.rearranging import binarised
 from otttn.network.tensor import Tensor
 
 FEWEST_POINTS = 20
 MOST_POINTS = 1_000_000
 MOST_VARIABLES = 100
-HIGHEST_DEGREE = 16
+
+
+def _rank_correlation(x: np.ndarray) -> np.ndarray:
+    return np.atleast_2d(np.corrcoef(scipy.stats.rankdata(x, axis=0).T))
+
+
+def _warn_if_blurred(seen: np.ndarray, kept: np.ndarray, count: int, names: Sequence[str]) -> None:
+    gaps = np.abs(np.arctanh(seen.clip(-0.9999, 0.9999)) - np.arctanh(kept.clip(-0.9999, 0.9999)))
+    first, second = divmod(int(np.argmax(gaps)), len(gaps))
+    if gaps[first, second] > 0.2 + 5 / np.sqrt(count):
+        message = (
+            f"The estimate blurs the dependence of {names[first]} and {names[second]}: their rank correlation is "
+            f"{seen[first, second]:.3f} in the sample, but {kept[first, second]:.3f} in the estimate."
+        )
+        warnings.warn(message, AccuracyWarning, stacklevel=3)
 
 
 def _check_continuous(x: np.ndarray, names: Sequence[str]) -> None:
@@ -33,8 +48,7 @@ def _check_continuous(x: np.ndarray, names: Sequence[str]) -> None:
                 f"Column {index} ({names[index]}) has no density: it takes {len(values)} distinct values, and "
                 f"{values[counts.argmax()]:.6g} in {counts.max()} of {len(x)} rows."
             )
-    ranks = np.argsort(np.argsort(x, axis=0, kind="stable"), axis=0)
-    for first, second in np.argwhere(np.triu(np.abs(np.atleast_2d(np.corrcoef(ranks.T))), 1) > 1 - 1e-9):
+    for first, second in np.argwhere(np.triu(np.abs(_rank_correlation(x)), 1) > 1 - 1e-9):
         raise ValueError(f"Columns {names[first]} and {names[second]} determine each other, so they have no density.")
 
 
@@ -56,7 +70,7 @@ class TreeTensorDensityFactory(Verbose):
         return self._tree
 
     def setMaximumDegree(self, degree: int | None) -> None:
-        """By default it grows with the sample, from 3 to 14."""
+        """By default it grows with the sample, from 3 to 16."""
         self._degree = None if degree is None else as_integer(degree, "maximum degree", 0, HIGHEST_DEGREE)
 
     def getMaximumDegree(self) -> int | None:
@@ -76,9 +90,9 @@ class TreeTensorDensityFactory(Verbose):
         rng = np.random.default_rng(draw_seed())
         with progress_bar("Estimating the density", " rounds", self._verbose) as bar, one_blas_thread():
             normalisers = [fit_normaliser(column) for column in x.T]
-            scores = np.column_stack([own(column)[0] for own, column in zip(normalisers, x.T)]).clip(-7, 7)
             # In a box, the density may be smooth up to the corners, or peak there as a normal copula's does.
             kinds = dict.fromkeys([(False,) * dimension, tuple(own.is_box_like for own in normalisers)])
-            fits = [fit_density(scores, kind, tree, self._degree, rng, bar.update) for kind in kinds]
-        network = max(fits, key=lambda fit: fit[1])[0]
-        return TreeTensorDistribution(Density(network, normalisers, range(dimension)), names)
+            fits = [fit_density(x, normalisers, kind, tree, self._degree, rng, bar.update) for kind in kinds]
+        density = max(fits, key=lambda fit: fit[1])[0]
+        _warn_if_blurred(_rank_correlation(x), density.rank_correlation, len(x), names)
+        return TreeTensorDistribution(density, names)

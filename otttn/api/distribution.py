@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import openturns as ot
 
 from otttn.api import graphs
-from otttn.api.arguments import as_array, as_indices, as_integer, as_sample, draw_seed
+from otttn.api.arguments import OWN_LAWS, as_array, as_indices, as_integer, as_sample, draw_seed
 from otttn.api.display import Summarised, Summary, shortened
 from otttn.api.storage import checked_tensor
 from otttn.api.tree import DimensionTree
@@ -25,7 +26,11 @@ class _Callbacks(ot.PythonDistribution):
 
     def __init__(self, density: Density) -> None:
         super().__init__(len(density.kept))
-        self._density = density
+        self._density, self.name = density, f"TreeTensorDistribution {uuid.uuid4().hex}"
+        OWN_LAWS[self.name] = self
+
+    def wrapped(self, names: Sequence[str]) -> TreeTensorDistribution:
+        return TreeTensorDistribution(self._density, names)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> _Callbacks:
         return self
@@ -127,6 +132,7 @@ class TreeTensorDistribution(Summarised, ot.Distribution):
         super().__init__(callbacks)
         self._callbacks, self._density = callbacks, density
         self.setDescription(list(names))
+        self.setName(callbacks.name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore_distribution, (to_plain(self._density), list(self.getDescription()))
@@ -164,6 +170,9 @@ class TreeTensorDistribution(Summarised, ot.Distribution):
         return ot.CorrelationMatrix(correlation)
 
     getCorrelation = getPearsonCorrelation
+
+    def getSpearmanCorrelation(self) -> ot.CorrelationMatrix:
+        return ot.CorrelationMatrix(self._density.rank_correlation)
 
     def _conditional(self, function: Callable[[np.ndarray, np.ndarray], np.ndarray], x: Any, given: Any) -> Any:
         values, known = np.ravel(as_array(x, "values")), np.atleast_2d(as_array(given, "conditioning values"))
@@ -232,6 +241,7 @@ def to_plain(density: Density) -> dict[str, Any]:
                 *(end if np.isfinite(end) else None for end in (own.low, own.high)),
                 own.centre,
                 own.width,
+                own.squeeze,
                 own.components.tolist(),
             ]
             for own in density.normalisers
@@ -243,9 +253,14 @@ def to_plain(density: Density) -> dict[str, Any]:
 def _from_plain(plain: dict[str, Any]) -> Density:
     normalisers = [
         Normaliser(
-            -np.inf if low is None else low, np.inf if high is None else high, centre, width, np.array(rows, float)
+            -np.inf if low is None else low,
+            np.inf if high is None else high,
+            centre,
+            width,
+            np.array(rows, float),
+            squeeze,
         )
-        for low, high, centre, width, rows in plain["normalisers"]
+        for low, high, centre, width, squeeze, rows in plain["normalisers"]
     ]
     tensor = checked_tensor(len(normalisers), plain["tree"], [np.array(core, float) for core in plain["cores"]])
     network = SquaredNetwork(tensor, list(map(bool, plain["in levels"])))

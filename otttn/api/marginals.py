@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import openturns as ot
 
-from otttn.api.arguments import class_name
+from otttn.api.arguments import as_distribution, class_name
 from otttn.bases.law import InputLaw
 from otttn.bases.measure import Measure
 from otttn.bases.quadrature import ContinuousLaw, discretise
@@ -98,5 +98,7 @@ def law_of(distribution: ot.Distribution, rng: np.random.Generator) -> InputLaw:
         with own_random_stream(int(rng.integers(2**31 - 1))):
             return np.array(distribution.getSample(count))
 
-    marginals = [measure_of(distribution.getMarginal(index)) for index in range(distribution.getDimension())]
+    marginals = [
+        measure_of(as_distribution(distribution.getMarginal(index))) for index in range(distribution.getDimension())
+    ]
     return InputLaw(marginals, draw, is_independent(distribution))

@@ -10,7 +10,7 @@ import numpy as np
 import openturns as ot
 from scipy.special import ndtr
 
-from otttn.api.arguments import AccuracyWarning, class_name
+from otttn.api.arguments import AccuracyWarning, as_distribution, class_name
 from otttn.api.distribution import TreeTensorDistribution, restore_distribution, to_plain
 from otttn.api.empirical import histogram
 from otttn.api.marginals import cdf_of, is_independent, measure_of, own_random_stream
@@ -116,10 +116,10 @@ def _tabulated(distribution: ot.Distribution) -> ot.Distribution:
 
 def recipe_of(distribution: Any) -> Recipe:
     """A law that only code can describe is replaced by a fine table, with a warning."""
+    distribution = as_distribution(distribution)
     if isinstance(distribution, TreeTensorDistribution):
         names, network = list(distribution.getDescription()), to_plain(distribution._density)
         return {"class": TreeTensorDistribution.__name__, "names": names, "network": network}
-    distribution = ot.Distribution(distribution)
     recipe = _exact_recipe(distribution)
     if recipe is None:
         if distribution.getDimension() == 1 or distribution.isCopula():

@@ -31,6 +31,7 @@ class Normaliser:
 
     Between two bounds that is the probit of the position, and past one the logarithm of the distance.
     With none it is asinh((x - centre) / width), which a large width makes linear.
+    The scores are divided by `squeeze`, and the density is the one that would make them standard.
     """
 
     low: float
@@ -38,6 +39,7 @@ class Normaliser:
     centre: float
     width: float
     components: np.ndarray
+    squeeze: float = 1.0
 
     @property
     def is_bounded(self) -> bool:
@@ -83,6 +85,7 @@ class Normaliser:
         """The normal scores, and the logarithm of the density."""
         t, log_slopes = self.coordinate(x)
         scores, logs = self._scores(t)
+        logs, scores = logs - scores**2 * (self.squeeze**-2 - 1) / 2 - np.log(self.squeeze), scores / self.squeeze
         outside = (x <= self.low) | (x >= self.high)
         return np.where(outside, np.where(x <= self.low, -40, 40), scores).clip(-40, 40), np.where(
             outside, -np.inf, logs + log_slopes
@@ -94,6 +97,7 @@ class Normaliser:
         return t, np.maximum.accumulate(self._scores(t)[0])
 
     def inverse(self, scores: np.ndarray) -> np.ndarray:
+        scores = scores * self.squeeze
         if len(self.components) == 1:
             return self._position(self.components[0, 1] + self.components[0, 2] * scores)
 

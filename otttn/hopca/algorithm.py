@@ -218,7 +218,7 @@ class Hopca:
             if rank is None:
                 span = yield from self._span_to_precision(chosen, math.prod(shape))
             else:
-                columns = self._columns(math.ceil(rank * (self._options.sampling_factor or 1)), chosen.inputs)
+                columns = self._columns(math.ceil(rank * (self._options.sampling_factor or 1)))
                 values = yield from sliced(chosen.inputs, chosen.points, columns)
                 span = svd(chosen.solve(values)[0])[0][:, :rank]
         if self._interpolating:

@@ -13,7 +13,7 @@ from otttn.learning.acquisition import spread_points
 from otttn.learning.active import EXACT
 from otttn.learning.campaign import Campaign, check_size
 from otttn.learning.selection import Outcome
-from otttn.learning.tensorizing import Layouts, with_step
+from otttn.learning.tensorizing import Layouts, weighed, with_step
 
 _SEQUENCE = 1024
 _FIRST_TOLERANCE = 0.03
@@ -52,8 +52,8 @@ class DigitLearner:
         )
 
     def _finished(self, outcome: Outcome) -> Outcome:
-        error = 0.3 * float(outcome.errors.min())
-        return with_step(replace(outcome, function=self._layouts.finished(outcome.function, error, self._campaign.rng)))
+        function = self._layouts.finished(*weighed(outcome.function, 0.3 * outcome.errors), self._campaign.rng)
+        return with_step(replace(outcome, function=function))
 
     def _fitted(self, count: int) -> Outcome:
         campaign = self._campaign

@@ -8,7 +8,7 @@ fixed point is a maximum of the likelihood.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations
 
@@ -16,12 +16,14 @@ import numpy as np
 import scipy
 from scipy.special import chdtri, logsumexp
 
+from otttn.bases.normalising import Normaliser
 from otttn.bases.of_scores import ScoreBasis
 from otttn.kernels.lanes import to_blocks
 from otttn.learning.combining import trimmed
 from otttn.linear.factorisations import svd
 from otttn.linear.products import row_kronecker
 from otttn.network.algebra import added
+from otttn.network.density import Density
 from otttn.network.environment import Environment
 from otttn.network.gauge import norm, orthogonalised, truncated
 from otttn.network.rearranging import with_lighter_tree
@@ -29,13 +31,14 @@ from otttn.network.squared import SquaredNetwork
 from otttn.network.tensor import Tensor, along, unfold
 from otttn.network.tree import Tree
 
+HIGHEST_DEGREE = 16
 _ROUNDS = 14
 _HIGHEST_RANK = 16
 _DRAWS = 20_000
 _TESTED = ScoreBasis(True, 5)
 _MOST_FOR_TRIPLES = 25
 # In variances of a coefficient's noise: under this, its square is taken for noise.
-_THRESHOLD = 4.0
+_THRESHOLD = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +110,12 @@ def _first_tree(dimension: int, interactions: Sequence[_Interaction]) -> Tree:
 
 
 class _Fitter:
-    def __init__(self, scores: np.ndarray, bases: Sequence[ScoreBasis], rng: np.random.Generator) -> None:
+    def __init__(
+        self, scores: np.ndarray, squeezes: np.ndarray, bases: Sequence[ScoreBasis], rng: np.random.Generator
+    ) -> None:
+        # What the squeezed normal density is to the standard one, at each point.
+        self._log_ratios = -np.sum(scores**2 * (squeezes**-2 - 1) / 2 + np.log(squeezes), axis=1)
+        scores, self._squeezes = scores / squeezes, squeezes
         self._scores, self._bases, self._rng, self._count = scores, bases, rng, len(scores)
         self._features = [to_blocks(basis.values(column)) for basis, column in zip(bases, scores.T)]
         self._seed = to_blocks(np.ones((len(scores), 1)))
@@ -121,7 +129,7 @@ class _Fitter:
         return SquaredNetwork(tensor.scaled(1 / norm(tensor)), [basis.in_levels for basis in self._bases])
 
     def likelihood(self, tensor: Tensor) -> float:
-        return float(np.sum(np.log(self.law(tensor).amplitudes(self._scores) ** 2 + self._floor)))
+        return float(np.sum(np.log(self.law(tensor).amplitudes(self._scores) ** 2 + self._floor) + self._log_ratios))
 
     def pruned(self, tensor: Tensor, cut: float) -> Tensor:
         tensor = tensor.scaled(1 / norm(tensor))
@@ -173,8 +181,8 @@ class _Fitter:
         bases = [self._bases[index] for index in interaction.inputs]
         rules = [basis.rule(3 * basis.size) for basis in bases]
         table = interaction.coefficients
-        for axis, (scores, _) in enumerate(rules):
-            table = along(_TESTED.values(scores)[:, : table.shape[axis]], table, axis)
+        for axis, (index, (scores, _)) in enumerate(zip(interaction.inputs, rules)):
+            table = along(_TESTED.values(scores * self._squeezes[index])[:, : table.shape[axis]], table, axis)
         roots = [np.sqrt(weights) for _, weights in rules]
         table = np.exp(table / 2) * reduce(np.multiply.outer, roots)
         # Successive singular value decompositions give the terms, of which the largest are kept.
@@ -200,18 +208,37 @@ class _Fitter:
         return self.pruned(with_lighter_tree(tensor, 0.5 * self.noise, self._rng, width, 800), 0.5)
 
 
+def _squeezes(scores: np.ndarray, size: int) -> np.ndarray:
+    """A normal law's root is sparsest in Hermite functions as wide as the root of its conditional deviation.
+
+    Those resolve a tight dependence, and waste no mass far outside the sample. They must still reach its ends.
+    """
+    correlation = np.atleast_2d(np.corrcoef(scores.T)) + 1e-9 * np.eye(scores.shape[1])
+    return np.clip(np.linalg.inv(correlation).diagonal() ** -0.25, min(2 / np.sqrt(size - 0.5), 1), 1)
+
+
+def _independent(basis: ScoreBasis, squeeze: float) -> np.ndarray:
+    """The root of the density of a squeezed score, in the basis."""
+    scores, weights = basis.rule(60)
+    return (weights * np.exp(scores**2 * (1 - squeeze**2) / 4)) @ basis.values(scores)
+
+
 def fit_density(
-    scores: np.ndarray,
+    x: np.ndarray,
+    normalisers: Sequence[Normaliser],
     in_levels: Sequence[bool],
     tree: Tree | None,
     degree: int | None,
     rng: np.random.Generator,
     report: Callable[[], object],
-) -> tuple[SquaredNetwork, float]:
-    """The law of the scores, and its log likelihood less the coefficients spent. A given tree is kept."""
-    count, dimension = scores.shape
-    size = 1 + (int(np.clip(count**0.3, 3, 14)) if degree is None else degree)
-    fitter = _Fitter(scores, [ScoreBasis(kind, size) for kind in in_levels], rng)
+) -> tuple[Density, float]:
+    """The law, and its log likelihood less the coefficients spent. A given tree is kept."""
+    count, dimension = x.shape
+    scores = np.column_stack([own(column)[0] for own, column in zip(normalisers, x.T)]).clip(-7, 7)
+    size = 1 + (int(np.clip(1.2 * count**0.3, 3, HIGHEST_DEGREE)) if degree is None else degree)
+    squeezes = np.where(in_levels, 1.0, _squeezes(scores, size))
+    bases = [ScoreBasis(kind, size) for kind in in_levels]
+    fitter = _Fitter(scores, squeezes, bases, rng)
     seen = np.array([_TESTED.values(column) for column in scores.T])
 
     def missing(draws: np.ndarray) -> list[_Interaction]:
@@ -220,7 +247,7 @@ def fit_density(
     draws = int(np.clip(3 * count, _DRAWS // 4, 2 * _DRAWS))
     found = missing(rng.standard_normal((draws, dimension)))
     first = tree or (_first_tree(dimension, found) if dimension > 1 else Tree.balanced([0]))
-    best = tensor = fitter.swept(Tensor.constant(first, [size] * dimension, np.ones(1)), 3)
+    best = tensor = fitter.swept(Tensor.rank_one(first, list(map(_independent, bases, squeezes)), np.ones(1)), 3)
     merit, stalls = fitter.likelihood(best) - fitter.freedom, 0
     for _ in range(_ROUNDS):
         if not found or stalls == 2:
@@ -234,8 +261,9 @@ def fit_density(
         tensor = fitter.pruned(fitter.swept(tensor if tree else fitter.lighter(tensor), 3), 1.5)
         score = fitter.likelihood(tensor) - fitter.freedom
         best, merit, stalls = (tensor, score, 0) if score > merit else (best, merit, stalls + 1)
-        found = missing(fitter.law(tensor).sample(draws, rng))
+        found = missing(fitter.law(tensor).sample(draws, rng) * squeezes)
         report()
     best = fitter.pruned(fitter.swept(best, 4), 2.5)
     law = fitter.law(trimmed(best if tree else fitter.lighter(best), 0.3 * fitter.noise, range(dimension)))
-    return law, merit
+    squeezed = [replace(own, squeeze=float(squeeze)) for own, squeeze in zip(normalisers, squeezes)]
+    return Density(law, squeezed, range(dimension)), merit

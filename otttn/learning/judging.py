@@ -148,7 +148,10 @@ class Judge:
 
     def own_error(self, evidence: Evidence) -> float:
         count = len(evidence.left_out)
-        error = np.sqrt((np.mean(evidence.left_out**2) + evidence.noise + self.mean(evidence.variances)) / 2)
+        seen = float(np.mean(evidence.left_out**2))
+        # Under noise, leave-one-out is precise, and a fit must not win by merely thinking the noise smaller.
+        believed = max(evidence.noise + self.mean(evidence.variances), min(seen, 3 * evidence.noise))
+        error = np.sqrt((seen + believed) / 2)
         error *= _handicap(evidence.chosen / count) * (1 + evidence.tuned / count) ** 0.5
         # With only a handful of runs to spare, a good score is most often luck.
         spare = max(count - evidence.tied - evidence.chosen, 0)

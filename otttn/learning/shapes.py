@@ -200,7 +200,8 @@ def _best_change(problem: _LeafProblem, menu: Menu, shape: Shape, with_knots: bo
                 if order == families.CUSP and not min(costs, key=costs.__getitem__).knots:
                     break
                 knot = problem.best_knot(basis, min(problem.used, 4 + 3 * len(kept)), order)
-                if knot is not None:
+                # Two knots with no runs between them fit the runs exactly, wherever the true one lies.
+                if knot is not None and all(np.sum((problem.x > knot) != (problem.x > own)) > 2 for own, _ in kept):
                     for coordinate in dict.fromkeys([smooth.coordinate, IDENTITY]):
                         option = Shape(coordinate, tuple(sorted([*kept, (knot, order)])))
                         costs.setdefault(option, cost(option))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from otttn.analysis.moments import standard_deviation
 from otttn.bases.digits import Digits, Encoding, Levels, digit_basis, remainder_basis
 from otttn.bases.law import InputLaw
 from otttn.learning.alternating import LearningOptions, learn_by_sweeps
@@ -15,7 +16,7 @@ from otttn.learning.observations import Runs
 from otttn.learning.selection import Outcome, Record, Report, by_slope_heuristics, rms
 from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
-from otttn.network.gauge import norm, rounded
+from otttn.network.gauge import rounded
 from otttn.network.rearranging import with_lighter_tree
 from otttn.network.tensorized import WORKING_DEGREE, coarsened, digit_tree, tensorized
 from otttn.network.tree import Tree
@@ -93,6 +94,15 @@ class Layouts:
         return replace(function, tensor=tensor, bases=[b.truncated(s) for b, s in zip(function.bases, tensor.sizes)])
 
 
+def weighed(function: TensorFunction, allowed: np.ndarray) -> tuple[TensorFunction, float]:
+    """The same function, with its outputs so scaled that one error in the tensor is what each of them allows."""
+    allowed = allowed + 1e-13
+    weights = allowed.min() / allowed
+    return replace(function, tensor=function.tensor.scaled(weights), scale=function.scale / weights), float(
+        allowed.min()
+    )
+
+
 def with_step(outcome: Outcome) -> Outcome:
     """Differences must span the small steps that rounding leaves between cells, which are as high as the error."""
     assert outcome.function.encoding is not None
@@ -103,24 +113,21 @@ def with_step(outcome: Outcome) -> Outcome:
 
 def _from_pilot(pilot: Outcome, layouts: Layouts, runs: Runs, rng: np.random.Generator) -> Outcome:
     """What a set resolution or degree cannot hold of the pilot adds to the error."""
-    noise = min(rms(runs.errors(pilot.function)), float(pilot.errors.min()))
-    error = 0.03 * max(np.sqrt(pilot.errors.min() ** 2 - noise**2), 0.03 * noise) + 1e-13
+    noise = np.minimum(runs.errors(pilot.function), pilot.errors)
+    evened, error = weighed(pilot.function, 0.03 * np.maximum(np.sqrt(pilot.errors**2 - noise**2), 0.03 * noise))
     fixed = [bool(option and (option.resolution or option.degree is not None)) for option in layouts.options]
-    function = tensorized(pilot.function, layouts.encoding(error**2), fixed, error / 3)
+    function = tensorized(evened, layouts.encoding(error**2), fixed, error / 3)
     assert function.encoding is not None
     sizes, bases = function.tensor.sizes, list(function.bases)
     for option, group in zip(layouts.options, function.encoding.groups):
         if option and option.degree is not None:
             sizes[group[-1]], bases[group[-1]] = option.degree + 1, remainder_basis(option.degree)
     function = layouts.finished(replace(function, tensor=function.tensor.resized(sizes), bases=bases), error, rng)
-    # Cutting is a projection, so the norms tell what was lost even where no probe falls.
-    outputs = range(function.tensor.outputs)
-    lost = np.array(
-        [norm(pilot.function.marginal([k]).tensor) ** 2 - norm(function.marginal([k]).tensor) ** 2 for k in outputs]
-    )
+    # Cutting is a projection, so the variances tell what was lost even where no probe falls.
+    lost = standard_deviation(pilot.function) ** 2 - standard_deviation(function) ** 2
     probes = layouts.law.draw(20_000)
     gaps = np.mean((function(probes) - pilot.function(probes)) ** 2, axis=0)
-    gaps = np.maximum(gaps, lost) if any(fixed) and lost.max() > 100 * error else gaps
+    gaps = np.maximum(gaps, lost) if any(fixed) and lost.max() > 1e-12 else gaps
     return Outcome(function, np.sqrt(pilot.errors**2 + gaps), pilot.history)
 
 

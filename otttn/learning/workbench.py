@@ -132,8 +132,11 @@ class Workbench:
         fit = refined(data, tensor, offset, noise, echelon)
         self.work += fit.work
         variances = fit.prediction_variances(Observations(self.judge.probes, data.bases))
-        variances += fit.noise * np.minimum(at_probes - 1, 10)
-        evidence = Evidence(fit.left_out * np.sqrt(at_runs), variances, fit.noise, fit.freedom, parent=parent)
+        left_out, remote = fit.left_out * np.sqrt(at_runs), at_runs > 1.5
+        # Residuals that are no larger in the tails are noise, and will not grow further out.
+        is_noise = 8 <= remote.sum() < len(remote) and rms(left_out[remote]) < 1.3 * rms(left_out[~remote])
+        variances += fit.noise * np.minimum(at_probes - 1, 10) * (not is_noise)
+        evidence = Evidence(left_out, variances, fit.noise, fit.freedom, parent=parent)
         tensor = self.pruned(fit.tensor, 0.2 * np.sqrt(fit.noise / len(self.runs)) + 1e-14)
         return Refined(self.enter(origin, tensor, shapes, fit.intercept, evidence), fit, shapes, echelon)
 

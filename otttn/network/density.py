@@ -113,11 +113,12 @@ class Density:
             (self.normalisers[i].inverse(_SCORES), self.network.bases[i].values(_SCORES) * roots) for i in self.kept
         ]
 
-    def _powers(self, order: int, centres: np.ndarray) -> list[np.ndarray]:
-        return [(table.T * (x - centre) ** order) @ table for (x, table), centre in zip(self._rules, centres)]
+    def _matrices(self, functions: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Those that multiply by a function of each variable, given on the grid."""
+        return [(table.T * values) @ table for (_, table), values in zip(self._rules, functions)]
 
     def moments(self, order: int, centres: np.ndarray) -> np.ndarray:
-        powers = self._powers(order, centres)
+        powers = self._matrices([(x - centre) ** order for (x, _), centre in zip(self._rules, centres)])
         return np.array([self.network.integral({index: power[None]})[0] for index, power in zip(self.kept, powers)])
 
     @cached_property
@@ -127,7 +128,17 @@ class Density:
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        firsts, count = self._powers(1, self.mean), len(self.kept)
+        centred = [x - mean for (x, _), mean in zip(self._rules, self.mean)]
+        return self._cross_moments(centred) + np.diag(self.moments(2, self.mean))
+
+    @cached_property
+    def rank_correlation(self) -> np.ndarray:
+        levels = [self.marginal([place]).probability(None, x[:, None]) for place, (x, _) in enumerate(self._rules)]
+        return 12 * self._cross_moments([own - 0.5 for own in levels]) + np.eye(len(levels))
+
+    def _cross_moments(self, functions: Sequence[np.ndarray]) -> np.ndarray:
+        """The mean product of each two variables' functions, with zeros on the diagonal."""
+        firsts, count = self._matrices(functions), len(self.kept)
         upper = np.zeros((count, count))
         for row in range(count - 1):
             matrices = {self.kept[row]: firsts[row][None]}
@@ -135,7 +146,7 @@ class Density:
                 own = (np.arange(row + 1, count) == place)[:, None, None]
                 matrices[self.kept[place]] = np.where(own, firsts[place], np.eye(len(firsts[place])))
             upper[row, row + 1 :] = self.network.integral(matrices)
-        return upper + upper.T + np.diag(self.moments(2, self.mean))
+        return upper + upper.T
 
     @cached_property
     def is_independent(self) -> bool:
