@@ -21,7 +21,7 @@ truth = np.array(model(grid))
 
 
 def fitted(size, noise, basis):
-    x = distribution.getSample(int(size))
+    x = distribution.getSample(size)
     algorithm = otttn.TreeTensorAlgorithm(x, model(x) + ot.Normal().getSample(size) * noise, distribution)
     algorithm.setBases(basis)
     algorithm.run()
@@ -40,7 +40,8 @@ plt.legend()
 warnings.simplefilter("ignore", otttn.AccuracyWarning)
 sizes = np.array([100, 300, 1000, 3000])
 errors = [
-    np.sqrt(np.mean([(fitted(size, 0.05, otttn.TensorizedBasis()) - truth) ** 2 for _ in range(2)])) for size in sizes
+    np.sqrt(np.mean([(fitted(size, 0.05, otttn.TensorizedBasis()) - truth) ** 2 for _ in range(2)]))
+    for size in sizes.tolist()
 ]
 plt.figure()
 plt.loglog(sizes, errors, "o-", label="tensorized")

@@ -127,3 +127,19 @@ def test_one_variable(law):
 def test_a_sample_without_a_density_is_refused(change, words):
     with pytest.raises(ValueError, match=words):
         otttn.TreeTensorDensityFactory().build(change(np.array(ot.Normal(2).getSample(300))))
+
+
+def test_a_dependence_that_is_too_tight_is_told():
+    x = np.array(ot.Normal(2).getSample(2000)) @ [[1, 1], [0, 0.01]]
+    with pytest.warns(otttn.AccuracyWarning, match="blurs the dependence of X0 and X1"):
+        otttn.TreeTensorDensityFactory().build(x)
+
+
+def test_a_failure_probability_under_an_estimate():
+    estimate = built(PAIR)
+    vector = ot.CompositeRandomVector(ot.SymbolicFunction(["a", "b"], ["b"]), ot.RandomVector(estimate))
+    algorithm = otttn.TreeTensorReliabilityAlgorithm(ot.ThresholdEvent(vector, ot.Less(), -8.0))
+    algorithm.run()
+    assert algorithm.getResult().getProbabilityEstimate() == pytest.approx(
+        estimate.getMarginal(1).computeCDF([-8]), rel=0.1
+    )

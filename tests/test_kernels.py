@@ -1,12 +1,15 @@
 """Every kernel against a dense einsum, on random trees."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import contract, legendre, on_cube, random_tensor
 
+from otttn.kernels import machine
 from otttn.kernels.lanes import to_blocks
+from otttn.kernels.program import Assembler
 from otttn.network.environment import Environment
 from otttn.network.messages import Linearisation
 from otttn.network.tensor import Tensor
@@ -85,3 +88,19 @@ def test_threaded_batches_match_small_ones_and_nan_stays_in_its_row():
     values = function(x)
     assert_array_equal(values, np.vstack([function(part) for part in np.array_split(x, 300)]))
     assert np.flatnonzero(np.isnan(values)).tolist() == [7]
+
+
+@pytest.mark.parametrize(
+    ("kind", "function"),
+    [
+        (machine.LOGARITHM, lambda u: np.log(np.maximum(u, 1))),
+        (machine.ARCSINH, np.arcsinh),
+        (machine.SATURATION, lambda u: u / np.hypot(1, u)),
+        (machine.ROOT, lambda u: np.maximum(u, 0) ** 0.25),
+    ],
+)
+def test_elementary_functions_match_numpy(kind, function):
+    u = np.append(np.outer([-1, 1], np.geomspace(1e-30, 1e100, 2000)), [0, 1, 2**0.5, np.nan])
+    assembler = Assembler(1)
+    values = assembler.finish([assembler.warp(assembler.column(0), kind, 0.0, 1.0)])(u[:, None])
+    np.testing.assert_allclose(values[:, 0], function(u), rtol=1e-15, atol=1e-15)

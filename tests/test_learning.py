@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from openturns.usecases import cantilever_beam
-from problems import Problem, anisotropic, bivariate_sum, cube, ishigami
+from problems import Problem, anisotropic, bivariate_sum, cube, henon_heiles, ishigami
 from reference import UNIFORM
 from scipy.optimize import approx_fprime
 
 import otttn
 from otttn import DimensionTree
 from otttn.bases.basis import polynomials
-from otttn.learning import automatic
+from otttn.learning import alternating, automatic
 from otttn.learning.kernel import SpectralKernel, StationaryKernel
 from otttn.learning.selection import Record, by_slope_heuristics
 from otttn.linear.least_squares import lasso_order
@@ -186,6 +186,33 @@ def test_many_outputs_go_through_their_principal_components():
     result = fitted(problem, 80, Tolerance=1e-6)
     assert problem.error(result.predict) < 1e-5
     assert len(result.getErrorEstimate()) == 60
+
+
+def test_a_quotient_is_found_from_few_runs():
+    problem = Problem(cube(4), lambda x: (1 + x[:, 0] - x[:, 3]) / (1.5 + x[:, 1] ** 2 + 0.5 * x[:, 0] * x[:, 2]))
+    assert problem.error(fitted(problem, 60).predict) < 1e-5
+
+
+def test_a_sparse_polynomial_in_many_inputs_is_screened_out():
+    problem = henon_heiles(30)
+    assert problem.error(fitted(problem, 1500).predict) < 1e-10
+
+
+@pytest.mark.filterwarnings("ignore::otttn.AccuracyWarning")
+def test_a_few_runs_off_a_plateau_are_not_interpolated():
+    problem = Problem(cube(6), lambda x: np.all(x[:, :4] < -0.45, axis=1) * np.exp(x.sum(axis=1)))
+    assert problem.error(fitted(problem, 400).predict) < 1.2
+
+
+def test_a_sample_fitted_in_parts_is_as_good_as_one_fitted_whole(monkeypatch):
+    problem, settings = (
+        Problem(SMOOTH.distribution, SMOOTH.formula, noise=0.1),
+        {"Method": "alternating", "Ranks": 3, "Degree": 5},
+    )
+    whole = problem.error(fitted(problem, 20_000, **settings).predict)
+    monkeypatch.setattr(alternating, "_MOST_FEATURES", 1)
+    monkeypatch.setattr(alternating, "_FEWEST_AT_ONCE", 4000)
+    assert problem.error(fitted(problem, 20_000, **settings).predict) < 1.2 * whole
 
 
 def test_large_samples_hand_over_to_refinement_and_then_to_sweeps(monkeypatch):

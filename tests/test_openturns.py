@@ -120,3 +120,19 @@ def test_names_stay_text_in_notebooks():
         assert "<script>" in str(shown)
         assert "<script>" not in shown._repr_html_()
         assert "b &amp; c" in shown._repr_html_()
+
+
+def test_a_direct_call_is_the_call_that_openturns_would_make():
+    distribution, model = ot.Normal(2), ot.SymbolicFunction(["a", "b"], ["a * b", "a + 1"])
+    algorithm = otttn.TreeTensorAlgorithm.BuildFromModel(model, distribution, 20)
+    algorithm.run()
+    metamodel, x = algorithm.getResult().getMetaModel(), distribution.getSample(70)
+    plain = ot.Function(algorithm.getResult().getMetaModel())
+    for table in (x, np.array(x), np.asfortranarray(x), np.array(x).astype(int)):
+        assert metamodel(table) == plain(table)
+    assert metamodel(x).getDescription() == plain(x).getDescription()
+    assert metamodel.getEvaluationCallsNumber() == plain.getEvaluationCallsNumber() == 350
+    with pytest.raises((TypeError, ValueError), match="dimension"):
+        metamodel(ot.Sample(3, 5))
+    metamodel.setEvaluation(ot.SymbolicEvaluation(["a", "b"], ["u", "v"], ["1", "2"]))
+    assert list(metamodel(x)[0]) == [1, 2]

@@ -105,6 +105,22 @@ def test_a_version_1_file_still_opens():
     assert old.getDistribution().computePDF([2, 0, 1]) == pytest.approx(LAW.computePDF([2, 0, 1]))
 
 
+def test_a_version_2_file_still_opens():
+    old = TreeTensorResult.Load(FIXTURES / "version2.otttn")
+    assert_allclose(old.predict([[0.25, 0.5]]), [[1.0]], atol=1e-4)
+    assert old.getResolutions()[0] > 0
+    assert old.getDistribution().getMarginal(1).computeCDF([0.0]) == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_version_1_file_keeps_its_covariance_and_gains_the_new_analyses():
+    old = TreeTensorResult.Load(FIXTURES / "version1.otttn")
+    with np.load(FIXTURES / "version1.otttn") as archive:
+        assert_allclose(
+            old.getCovariance(), archive["covariance"] * np.outer(archive["scale"], archive["scale"]), atol=1e-12
+        )
+    assert 0 <= old.predictStandardDeviation([np.e, -0.5, 2]).max() < 1e-3
+
+
 def rewritten(path, change):
     with np.load(FIXTURES / "version1.otttn") as archive:
         arrays = dict(archive)

@@ -90,9 +90,6 @@ class TreeTensorDensityFactory(Verbose):
         rng = np.random.default_rng(draw_seed())
         with progress_bar("Estimating the density", " rounds", self._verbose) as bar, one_blas_thread():
             normalisers = [fit_normaliser(column) for column in x.T]
-            # In a box, the density may be smooth up to the corners, or peak there as a normal copula's does.
-            kinds = dict.fromkeys([(False,) * dimension, tuple(own.is_box_like for own in normalisers)])
-            fits = [fit_density(x, normalisers, kind, tree, self._degree, rng, bar.update) for kind in kinds]
-        density = max(fits, key=lambda fit: fit[1])[0]
+            density = fit_density(x, normalisers, tree, self._degree, rng, bar.update)
         _warn_if_blurred(_rank_correlation(x), density.rank_correlation, len(x), names)
         return TreeTensorDistribution(density, names)

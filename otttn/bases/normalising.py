@@ -29,8 +29,8 @@ def _log_sum(logs: np.ndarray) -> np.ndarray:
 class Normaliser:
     """A mixture of normal laws, with rows (weight, mean, deviation), in a coordinate that fills the line.
 
-    Between two bounds that is the probit of the position, and past one the logarithm of the distance.
-    With none it is asinh((x - centre) / width), which a large width makes linear.
+    Between two bounds that is the probit of the position, and past one log(exp(distance / width) - 1).
+    With none it is asinh((x - centre) / width). A large width makes those a logarithm and a line.
     The scores are divided by `squeeze`, and the density is the one that would make them standard.
     """
 
@@ -58,8 +58,9 @@ class Normaliser:
             return t, -log_normal_density(t) - np.log(self.high - self.low)
         if np.isfinite(self.low) or np.isfinite(self.high):
             sign = 1.0 if np.isfinite(self.low) else -1.0
-            logs = np.log(np.clip(x - self.low if sign > 0 else self.high - x, 1e-300, 1e300))
-            return sign * logs, -logs
+            u = np.clip((x - self.low if sign > 0 else self.high - x) / self.width, 1e-300, 1e300)
+            logs = np.log(-np.expm1(-u))
+            return sign * (u + logs), -logs - np.log(self.width)
         u = np.clip(x - self.centre, -1e300, 1e300) / self.width
         return np.arcsinh(u), -np.log(np.hypot(1, u) * self.width)
 
@@ -67,7 +68,8 @@ class Normaliser:
         if self.is_bounded:
             return self.low + (self.high - self.low) * ndtr(t)
         if np.isfinite(self.low) or np.isfinite(self.high):
-            return self.low + np.exp(t) if np.isfinite(self.low) else self.high - np.exp(-t)
+            end, sign = (self.low, 1) if np.isfinite(self.low) else (self.high, -1)
+            return end + sign * self.width * np.logaddexp(0, sign * t)
         return self.centre + self.width * np.sinh(t)
 
     def _scores(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -139,8 +141,9 @@ def _coordinates(x: np.ndarray) -> Iterator[tuple[Normaliser, int]]:
         [float(end + side * spacing * ratio) for ratio in (1.5, 6, 25, 100, 400)]
         for end, side, spacing in zip(x[[0, -1]], (-1, 1), spacings)
     )
-    yield from ((replace(line, low=low), 1) for low in lows + [0.0] * bool(x[0] > 0))
-    yield from ((replace(line, high=high), 1) for high in highs)
+    for width in (line.width, 3 * spread, spread):
+        yield from ((replace(line, low=low, width=width), 1) for low in lows + [0.0] * bool(x[0] > 0))
+        yield from ((replace(line, high=high, width=width), 1) for high in highs)
     yield from ((replace(line, low=low, high=high), 2) for low in lows[:4] for high in highs[:4])
 
 
@@ -154,7 +157,8 @@ def fit_normaliser(sample: np.ndarray) -> Normaliser:
         options.append((np.log(t.std()) - log_slopes.mean() + count * charge, option, count))
     # With several modes, one normal law misjudges the coordinates, so the best of each kind goes on.
     kinds = {
-        (count, option.low > -np.inf): (option, count) for _, option, count in sorted(options, key=lambda o: -o[0])
+        (count, option.low > -np.inf, option.width > 10 * x.std()): (option, count)
+        for _, option, count in sorted(options, key=lambda o: -o[0])
     }
     box = next(option for _, option, count in options if count == 2)
     best = np.log(box.high - box.low) + 3 * charge, replace(box, components=np.array([[1.0, 0.0, 1.0]]))

@@ -113,8 +113,6 @@ class _Fitter:
     def __init__(
         self, scores: np.ndarray, squeezes: np.ndarray, bases: Sequence[ScoreBasis], rng: np.random.Generator
     ) -> None:
-        # What the squeezed normal density is to the standard one, at each point.
-        self._log_ratios = -np.sum(scores**2 * (squeezes**-2 - 1) / 2 + np.log(squeezes), axis=1)
         scores, self._squeezes = scores / squeezes, squeezes
         self._scores, self._bases, self._rng, self._count = scores, bases, rng, len(scores)
         self._features = [to_blocks(basis.values(column)) for basis, column in zip(bases, scores.T)]
@@ -129,7 +127,7 @@ class _Fitter:
         return SquaredNetwork(tensor.scaled(1 / norm(tensor)), [basis.in_levels for basis in self._bases])
 
     def likelihood(self, tensor: Tensor) -> float:
-        return float(np.sum(np.log(self.law(tensor).amplitudes(self._scores) ** 2 + self._floor) + self._log_ratios))
+        return float(np.sum(np.log(self.law(tensor).amplitudes(self._scores) ** 2 + self._floor)))
 
     def pruned(self, tensor: Tensor, cut: float) -> Tensor:
         tensor = tensor.scaled(1 / norm(tensor))
@@ -226,13 +224,14 @@ def _independent(basis: ScoreBasis, squeeze: float) -> np.ndarray:
 def fit_density(
     x: np.ndarray,
     normalisers: Sequence[Normaliser],
-    in_levels: Sequence[bool],
     tree: Tree | None,
     degree: int | None,
     rng: np.random.Generator,
     report: Callable[[], object],
-) -> tuple[Density, float]:
-    """The law, and its log likelihood less the coefficients spent. A given tree is kept."""
+) -> Density:
+    """A given tree is kept."""
+    # Hermite functions would pile their tails up at the edges of a box.
+    in_levels = [own.is_box_like for own in normalisers]
     count, dimension = x.shape
     scores = np.column_stack([own(column)[0] for own, column in zip(normalisers, x.T)]).clip(-7, 7)
     size = 1 + (int(np.clip(1.2 * count**0.3, 3, HIGHEST_DEGREE)) if degree is None else degree)
@@ -266,4 +265,4 @@ def fit_density(
     best = fitter.pruned(fitter.swept(best, 4), 2.5)
     law = fitter.law(trimmed(best if tree else fitter.lighter(best), 0.3 * fitter.noise, range(dimension)))
     squeezed = [replace(own, squeeze=float(squeeze)) for own, squeeze in zip(normalisers, squeezes)]
-    return Density(law, squeezed, range(dimension)), merit
+    return Density(law, squeezed, range(dimension))

@@ -155,7 +155,14 @@ class Judge:
         error *= _handicap(evidence.chosen / count) * (1 + evidence.tuned / count) ** 0.5
         # With only a handful of runs to spare, a good score is most often luck.
         spare = max(count - evidence.tied - evidence.chosen, 0)
-        error = max(error, min(30 * error, 1.3 if evidence.chosen else 1.0) * np.exp(-((spare / 6) ** 2)))
+        error = max(
+            error,
+            min(30 * error, 1.3 if evidence.chosen or evidence.tied * evidence.tuned else 1.0)
+            * np.exp(-((spare / 6) ** 2)),
+        )
+        if evidence.tied and evidence.chosen and spare < 2 + evidence.tuned:
+            # Zero at most runs and anything at a few is no feat, however exactly it is done.
+            error = max(error, 1.3)
         return float(np.nan_to_num(max(error, evidence.checked), nan=np.inf))
 
     def reported(self, winner: Candidate) -> float:

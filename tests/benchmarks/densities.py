@@ -32,6 +32,7 @@ def cases():
         "normal chain, 8": [normal(chain(8, 0.7))],
         "skewed chain, 9": [ot.JointDistribution(skewed * 3, ot.NormalCopula(chain(9, 0.6)))],
         "bounded pairs, 8": [ot.JointDistribution([uniform] * 2, ot.FrankCopula(t)) for t in (3, -5, 8, 2)],
+        "bounded chain, 6": [ot.JointDistribution([uniform] * 6, ot.NormalCopula(chain(6, 0.4)))],
         "mixed blocks, 7": [modes, ot.Dirichlet([3, 2, 4, 3]), ot.JointDistribution(skewed[:2], ot.ClaytonCopula(1.5))],
     }
 
