@@ -37,7 +37,7 @@ plt.legend([model_lines[0], fit_lines[0]], ["model", "metamodel"])
 plt.gca().set(xlabel="time (s)", ylabel="altitude (m)")
 
 # %%
-# The starting height decides at first; later the mass and the drag do.
+# The starting height decides at first; later the starting speed and the drag do.
 indices = otttn.TreeTensorSobolIndices(result)
 print("Aggregated total indices:", indices.getAggregatedTotalOrderIndices())
 plt.figure()

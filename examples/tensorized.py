@@ -28,7 +28,7 @@ def fitted(size, noise, basis):
     return algorithm.getResult().predict(grid)
 
 
-plt.figure()
+plt.figure(layout="constrained")
 plt.plot(grid, fitted(500, 0.0, otttn.PolynomialBasis(30)), "C1", label="degree 30")
 plt.plot(grid, fitted(500, 0.0, otttn.TensorizedBasis()), "C0", label="tensorized")
 plt.legend()
@@ -43,7 +43,7 @@ errors = [
     np.sqrt(np.mean([(fitted(size, 0.05, otttn.TensorizedBasis()) - truth) ** 2 for _ in range(2)]))
     for size in sizes.tolist()
 ]
-plt.figure()
+plt.figure(layout="constrained")
 plt.loglog(sizes, errors, "o-", label="tensorized")
 plt.loglog(sizes, errors[0] * (sizes / 100) ** -0.25, ":", color="grey", label="minimax rate of a fixed basis, -1/4")
 plt.loglog(sizes, errors[0] * (sizes / 100) ** -0.5, "--", color="grey", label="minimax rate, -1/2")

@@ -184,16 +184,25 @@ class Judge:
         """A score that is sure to be reported within the tolerance."""
         return tolerance if self._designed else min(tolerance, 0.3) ** (1 / (1 - _OPTIMISM))
 
-    def _jump_variance(self, function: TensorFunction, index: int, place: float, count: int) -> float:
-        """A jump is known only to lie between two runs, and about half a run's worth of probability is misplaced."""
+    def _level(self, index: int, x: float) -> float:
+        nodes, weights = self._marginals[index].rule()
+        return float(np.interp(x, nodes, np.cumsum(weights) - weights / 2))
+
+    def _jump_variance(self, function: TensorFunction, index: int, place: float, runs: np.ndarray) -> float:
+        """A jump is known only to lie between two runs, and a quarter of the probability between them is misplaced."""
+        low, high = runs[runs < place].max(initial=-np.inf), runs[runs >= place].min(initial=np.inf)
         below, above = self.probes.x.copy(), self.probes.x.copy()
         below[:, index], above[:, index] = np.nextafter(place, -np.inf), place
-        return self.mean((function(above) - function(below))[:, 0] ** 2) * 0.5 / count
+        return (
+            self.mean((function(above) - function(below))[:, 0] ** 2)
+            * (self._level(index, high) - self._level(index, low))
+            / 4
+        )
 
     def _cusp_variance(self, function: TensorFunction, index: int, place: float, count: int) -> float:
         """No run shows the tip of a cusp, and the fit may miss a few percent of its depth."""
         measure = self._marginals[index]
-        level = np.interp(place, measure.rule()[0], np.cumsum(measure.rule()[1]))
+        level = self._level(index, place)
         tip, beside = self.probes.x.copy(), self.probes.x.copy()
         tip[:, index] = place
         beside[:, index] = measure.quantile(level + np.copysign(1 / count, 0.5 - level))
@@ -211,16 +220,14 @@ class Judge:
         origin: str,
         function: TensorFunction,
         evidence: Evidence,
-        jumps: Sequence[tuple[int, float]],
+        jumps: Sequence[tuple[int, float, np.ndarray]],
         cusps: Sequence[tuple[int, float]],
         earlier: Sequence[Candidate],
     ) -> Candidate:
         values, count = function(self.probes.x)[:, 0], len(evidence.left_out)
         own = self.own_error(evidence)
         tips = min(sum(self._cusp_variance(function, *cusp, count) for cusp in cusps), (12 * own) ** 2)
-        own = np.sqrt(
-            own**2 + evidence.gap**2 + tips + sum(self._jump_variance(function, *jump, count) for jump in jumps)
-        )
+        own = np.sqrt(own**2 + evidence.gap**2 + tips + sum(self._jump_variance(function, *jump) for jump in jumps))
         # Only an accurate fit can be believed about how the model behaves that far out.
         own = error = float(np.sqrt(own**2 + min(1.0, own / 0.1) ** 2 * self._unseen_variance(function)))
         references = [other for other in earlier if other.is_reference]

@@ -99,7 +99,12 @@ class Workbench:
         negligible = 0.01 * evidence.scale / np.sqrt(len(self.runs)) + 1e-14
         tensor = trimmed(tensor, negligible, self.constraints.adapted)
         function = TensorFunction.of(tensor, self.bases(shapes), offset)
-        jumps = [(index, place) for index, shape in enumerate(shapes) for place, order in shape.knots if order == 0]
+        jumps = [
+            (i, place, self.runs.x[:, i])
+            for i, shape in enumerate(shapes)
+            for place, order in shape.knots
+            if order == 0
+        ]
         cusps = [(index, place) for index, shape in enumerate(shapes) for place in shape.cusps]
         evidence = replace(evidence, tied=self._tied)
         self.candidates.append(self.judge.judged(origin, function, evidence, jumps, cusps, self.candidates))
