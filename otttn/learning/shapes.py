@@ -19,6 +19,7 @@ from otttn.learning.refinement import Fit, Model
 from otttn.linear.products import row_kronecker
 
 _MOST_KNOTS = 4
+_LONG_SERIES = 22
 _DECIDING_FUNCTIONS = 3
 _KNOT_COST = 7.0
 _CHANGE_COST = 1.5
@@ -186,25 +187,30 @@ def _best_change(problem: _LeafProblem, menu: Menu, shape: Shape, with_knots: bo
     costs = {shape: cost(shape) - _CHANGE_COST}
     plain = [Shape(coordinate) for coordinate in menu.coordinates]
     costs.update({option: cost(option) for option in plain if option != shape})
-    if (
-        (with_knots or shape.knots or problem.used > 9)
-        and not menu.measure.is_discrete
-        and max(sizes[shape], problem.used - 2) > 3
-    ):
-        smooth = min(costs, key=costs.__getitem__) if not shape.knots else shape
+    smooth = min(costs, key=costs.__getitem__) if not shape.knots else shape
+
+    def add_a_knot(kept: tuple[tuple[float, int], ...], orders: Sequence[int]) -> None:
+        basis = menu.basis(replace(smooth, knots=kept))
+        for order in orders:
+            knot = problem.best_knot(basis, min(problem.used, 4 + 3 * len(kept)), order)
+            # Two knots with no runs between them fit the runs exactly, wherever the true one lies.
+            if knot is not None and all(np.sum((problem.x > knot) != (problem.x > own)) > 2 for own, _ in kept):
+                for coordinate in dict.fromkeys([smooth.coordinate, IDENTITY]):
+                    option = Shape(coordinate, tuple(sorted([*kept, (knot, order)])))
+                    costs.setdefault(option, cost(option))
+
+    wanted = with_knots or shape.knots or problem.used > 9
+    if wanted and not menu.measure.is_discrete and max(sizes[shape], problem.used - 2) > 3:
         # Each knot may move, given the others, and one more may be added.
         subsets = [shape.knots[:k] + shape.knots[k + 1 :] for k in range(len(shape.knots) + 1)]
         for kept in subsets[: _MOST_KNOTS if len(shape.knots) == _MOST_KNOTS else None]:
-            basis = menu.basis(replace(smooth, knots=kept))
-            for order in (1, 0, families.CUSP):
-                if order == families.CUSP and not min(costs, key=costs.__getitem__).knots:
-                    break
-                knot = problem.best_knot(basis, min(problem.used, 4 + 3 * len(kept)), order)
-                # Two knots with no runs between them fit the runs exactly, wherever the true one lies.
-                if knot is not None and all(np.sum((problem.x > knot) != (problem.x > own)) > 2 for own, _ in kept):
-                    for coordinate in dict.fromkeys([smooth.coordinate, IDENTITY]):
-                        option = Shape(coordinate, tuple(sorted([*kept, (knot, order)])))
-                        costs.setdefault(option, cost(option))
+            add_a_knot(kept, (1, 0))
+            if min(costs, key=costs.__getitem__).knots:
+                add_a_knot(kept, (families.CUSP,))
+        best, knotted = min(costs, key=costs.__getitem__), [option for option in costs if option.knots]
+        if knotted and not best.knots and sizes[best] > _LONG_SERIES:
+            # A long series can beat one knot and still lose to two.
+            add_a_knot(min(knotted, key=costs.__getitem__).knots, (1, 0, families.CUSP))
     best = min(costs, key=costs.__getitem__)
     # Degrees that only serve one another, to bend towards a few outlying runs, fall together or not at all.
     return Change(best, sizes[best], costs[shape] - costs[best] + max(problem.used - sizes[best] - 2, 0))
