@@ -170,7 +170,8 @@ def _swept(
             )
             function = replace(outcome.function, encoding=encoding)
             blur = _blur(function, layouts.law, len(runs)) * (outcome.errors > 1e-10) * (validation is None)
-            outcome = replace(outcome, function=function, errors=np.maximum(outcome.errors, blur))
+            missed = runs.errors(function) * (validation is None)
+            outcome = replace(outcome, function=function, errors=np.max([outcome.errors, blur, missed], axis=0))
             yield outcome
             error = rms(outcome.errors)
             if error > 1.3 * least or error < max(constraints.tolerance or 0.0, 1e-12):
