@@ -189,11 +189,15 @@ def learn_on_digits(
     pilot: Callable[[Constraints], Outcome] | None,
 ) -> Outcome:
     """Sweeps find what repeats from cell to cell. The `pilot`, on the inputs, places singularities better."""
-    layouts, outcomes = Layouts(law, constraints), []
+    layouts, outcomes, reducible = Layouts(law, constraints), [], np.inf
     if pilot and layouts.allows_pilot:
-        outcomes.append(_from_pilot(pilot(replace(constraints, digits=())), layouts, runs, rng))
+        plain = pilot(replace(constraints, digits=()))
+        outcomes.append(_from_pilot(plain, layouts, runs, rng))
+        # What is lost by not knowing where a jump lies between two runs, sweeps would lose too.
+        has_knots = any(not piece.is_plain for basis in plain.function.bases for piece in basis.pieces)
+        reducible = (runs.errors(outcomes[0].function) if has_knots else outcomes[0].errors).max()
     margins = [1.0] * len(outcomes)
-    if not outcomes or outcomes[0].errors.max() > (constraints.tolerance or _PILOT_SUFFICES):
+    if reducible > (constraints.tolerance or _PILOT_SUFFICES):
         outcomes += _swept(layouts, runs, options, rng, report)
     # The pilot's estimate allows for having been selected, and those of the sweeps do not.
     margins += [1.5 if margins and options.validation is None else 1.0] * (len(outcomes) - len(margins))

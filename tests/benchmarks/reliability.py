@@ -44,10 +44,14 @@ def ours(event, budget):
 
 
 def kriging(event, budget):
-    """The U criterion with subset sampling, from a Latin hypercube, until its own 10% band or the budget."""
+    """The U criterion with subset sampling, until its own 10% band or the budget.
+
+    From a plain Latin hypercube it mostly ends at a probability of zero, so it gets one as wide as ours.
+    """
     distribution, model = event.getAntecedent().getDistribution(), event.getFunction()
     dimension = distribution.getDimension()
-    x = ot.LHSExperiment(distribution, max(12, 2 * dimension + 6)).generate()
+    scores = ot.LHSExperiment(ot.Normal(dimension), max(12, 2 * dimension + 6)).generate()
+    x = distribution.getInverseIsoProbabilisticTransformation()(scores * (1 + 7 / dimension) ** 0.5)
     deviations = np.array(distribution.getStandardDeviation())
     covariance = ot.MaternModel(3 * deviations, [1.0], 2.5)
     fitter = ot.GaussianProcessFitter(x, model(x), covariance, ot.ConstantBasisFactory(dimension).build())
@@ -83,9 +87,10 @@ if __name__ == "__main__":
             estimate, runs, interval = method(event, BUDGETS.get(name, 300))
             rows.append((estimate / truth - 1, runs, interval is not None and interval.contains([truth])))
         errors, runs, covered = np.array(rows).T
+        held = f"{covered.sum():.0f} intervals hold it; " if method is ours else ""
         print(
             f"{name}: {truth:.2e}; {np.sum(np.abs(errors) < 0.1)} of {len(SEEDS)} within 10%, worst "
             f"{np.abs(errors).max():.1%}; runs {np.median(runs):.0f} (median), {runs.max():.0f} at most; "
-            f"{covered.sum():.0f} intervals hold it; {(time.process_time() - start) / len(SEEDS):.0f} s each",
+            f"{held}{(time.process_time() - start) / len(SEEDS):.0f} s each",
             flush=True,
         )
