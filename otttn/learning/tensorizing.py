@@ -189,22 +189,24 @@ def learn_on_digits(
     pilot: Callable[[Constraints], Outcome] | None,
 ) -> Outcome:
     """Sweeps find what repeats from cell to cell. The `pilot`, on the inputs, places singularities better."""
-    layouts, outcomes, reducible = Layouts(law, constraints), [], np.inf
+    layouts, outcomes, scores = Layouts(law, constraints), [], []
     if pilot and layouts.allows_pilot:
         plain = pilot(replace(constraints, digits=()))
         outcomes.append(_from_pilot(plain, layouts, runs, rng))
         # What is lost by not knowing where a jump lies between two runs, sweeps would lose too.
         has_knots = any(not piece.is_plain for basis in plain.function.bases for piece in basis.pieces)
-        reducible = (runs.errors(outcomes[0].function) if has_knots else outcomes[0].errors).max()
-    margins = [1.0] * len(outcomes)
-    if reducible > (constraints.tolerance or _PILOT_SUFFICES):
-        outcomes += _swept(layouts, runs, options, rng, report)
+        seen = 2 * rms(runs.errors(outcomes[0].function)) if has_knots and options.validation is None else np.inf
+        scores.append(min(rms(outcomes[0].errors), seen))
     # The pilot's estimate allows for having been selected, and those of the sweeps do not.
-    margins += [1.5 if margins and options.validation is None else 1.0] * (len(outcomes) - len(margins))
+    margin = 1.5 if scores and options.validation is None else 1.0
+    if min(scores, default=np.inf) > (constraints.tolerance or _PILOT_SUFFICES):
+        for outcome in _swept(layouts, runs, options, rng, report):
+            outcomes.append(outcome)
+            scores.append(margin * rms(outcome.errors))
     history: Sequence[Record] = [record for outcome in outcomes for record in outcome.history]
     if options.selection == "slope-heuristics" and options.validation is None:
         chosen = history[by_slope_heuristics(history)]
         best = next(outcome for outcome in outcomes if any(record is chosen for record in outcome.history))
     else:
-        best = outcomes[int(np.argmin([margin * rms(each.errors) for margin, each in zip(margins, outcomes)]))]
+        best = outcomes[int(np.argmin(scores))]
     return with_step(replace(best, history=history))
