@@ -71,6 +71,25 @@ def test_draws_follow_the_density_and_its_moments(estimate):
     assert estimate.computePDF([0, 0, 1, -1, 3]) == 0
 
 
+def test_ranks_tails_and_the_rosenblatt_transform(estimate):
+    sample, point = estimate.getSample(20_000), [1, -2, 0.3, 0.5, 3]
+    assert np.array(estimate.getSpearmanCorrelation()) == pytest.approx(
+        np.array(sample.computeSpearmanCorrelation()), abs=0.03
+    )
+    assert estimate.computeSurvivalFunction(point) == pytest.approx(
+        np.all(np.array(sample) > point, axis=1).mean(), abs=0.01
+    )
+    assert np.prod(estimate.computeSequentialConditionalPDF(point)) == pytest.approx(estimate.computePDF(point))
+    levels = estimate.computeSequentialConditionalCDF(point)
+    assert list(estimate.computeSequentialConditionalQuantile(levels)) == pytest.approx(point)
+
+
+def test_a_set_tree_is_kept():
+    factory = otttn.TreeTensorDensityFactory()
+    factory.setTree(((0, 2), (1, 3), 4))
+    assert {(0, 2), (1, 3)} <= set(factory.build(TRUTH.getSample(500)).getTree().getSubsets())
+
+
 def test_openturns_takes_it_for_any_distribution(estimate):
     plain, point = ot.Distribution(estimate), [1, -2, 0.3, 0.5, 3]
     assert plain.computePDF(point) == estimate.computePDF(point)

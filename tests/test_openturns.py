@@ -136,3 +136,19 @@ def test_a_direct_call_is_the_call_that_openturns_would_make():
         metamodel(ot.Sample(3, 5))
     metamodel.setEvaluation(ot.SymbolicEvaluation(["a", "b"], ["u", "v"], ["1", "2"]))
     assert list(metamodel(x)[0]) == [1, 2]
+
+
+def test_every_setting_is_given_back():
+    event = ot.ThresholdEvent(ot.CompositeRandomVector(MODEL.getMarginal(0), ot.RandomVector(LAW)), ot.Less(), 0.0)
+    shared = {"Tolerance": 0.01, "Degree": 3, "Ranks": 2, "MaximumRank": 4, "Bases": otttn.TensorizedBasis()}
+    running = {"MaximumCallsNumber": 50, "Journal": "runs", "BlockSize": 3, "Verbose": True}
+    choices = {"Method": "alternating", "Regularisation": "ridge", "ComplexityMeasure": "non-zero"}
+    for algorithm, settings in [
+        (otttn.TreeTensorAlgorithm.BuildFromModel(MODEL, LAW, 5), {**shared, **choices}),
+        (otttn.HOPCAAlgorithm(MODEL, LAW), {**shared, **running, "SamplingFactor": 2, "Refinement": False}),
+        (otttn.TreeTensorReliabilityAlgorithm(event), {**running, "BatchSize": 7, "Tolerance": 0.2}),
+        (otttn.TreeTensorDensityFactory(), {"MaximumDegree": 5, "Tree": otttn.DimensionTree.Linear(3)}),
+    ]:
+        for name, value in settings.items():
+            getattr(algorithm, f"set{name}")(value)
+        assert {name: getattr(algorithm, f"get{name}")() for name in settings} == settings

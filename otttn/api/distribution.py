@@ -144,6 +144,7 @@ class TreeTensorDistribution(Summarised, ot.Distribution):
         return self.__copy__()
 
     computePDF, computeLogPDF, computeCDF = map(_direct, ("computePDF", "computeLogPDF", "computeCDF"))
+    computeProbability, computeSurvivalFunction = map(_direct, ("computeProbability", "computeSurvivalFunction"))
 
     def getSample(self, size: int) -> ot.Sample:
         return as_sample(self._callbacks.getSample(size), self.getDescription())

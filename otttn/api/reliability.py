@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,9 @@ class TreeTensorReliabilityResult(Summarised):
     def __init__(self, estimates: Sequence[Estimate], metamodel: TreeTensorResult, reasons: Sequence[str]) -> None:
         self._estimates, self._metamodel, self._warnings = estimates, metamodel, reasons
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore_reliability, (list(map(astuple, self._estimates)), self._metamodel, list(self._warnings))
+
     def getProbabilityEstimate(self) -> float:
         return self._estimates[-1].probability
 
@@ -82,6 +86,13 @@ class TreeTensorReliabilityResult(Summarised):
         runs, probability, low, high = self.getHistory()[-1]
         row = [f"{probability:.4g}", f"[{low:.4g}, {high:.4g}]", f"{runs:.0f}"]
         return Summary("Reliability", {}, ["probability", "95% interval", "runs"], [row], self._warnings)
+
+
+def restore_reliability(
+    rows: Sequence[Any], metamodel: TreeTensorResult, reasons: Sequence[str]
+) -> TreeTensorReliabilityResult:
+    """Pickles on users' disks call this by name, so it can never be moved or renamed."""
+    return TreeTensorReliabilityResult([Estimate(*row) for row in rows], metamodel, reasons)
 
 
 class TreeTensorReliabilityAlgorithm(ModelCaller):

@@ -10,7 +10,7 @@ import openturns as ot
 from otttn.analysis.shapley import exact_effects, sampled_effects
 from otttn.api import graphs
 from otttn.api.arguments import as_integer, draw_seed
-from otttn.api.display import MOST_ROWS, Summarised, Summary
+from otttn.api.display import MOST_ROWS, Summarised, Summary, progress_bar
 from otttn.api.marginals import is_independent
 from otttn.api.result import TreeTensorResult, study_of
 from otttn.api.scores import NormalScores
@@ -59,12 +59,14 @@ class TreeTensorShapleyEffects(Summarised):
             self._computed[output] = exact_effects(shares.tensor), np.zeros(len(self._study.input_names))
         else:
             function, scores = self._study.function.marginal([output]).narrowed()[0], self._scores
-            self._computed[output] = sampled_effects(
-                lambda points: function(scores.points(points))[:, 0],
-                scores,
-                self.getSampleSize(),
-                np.random.default_rng(self._seed),
-            )
+            size, rng = self.getSampleSize(), np.random.default_rng(self._seed)
+            with progress_bar("Sampling", " predictions", None, size) as bar:
+
+                def predicted(points: np.ndarray) -> np.ndarray:
+                    bar.update(len(points))
+                    return function(scores.points(points))[:, 0]
+
+                self._computed[output] = sampled_effects(predicted, scores, size, rng)
         return self._computed[output]
 
     def getShapleyEffects(self, marginalIndex: int = 0) -> ot.Point:
