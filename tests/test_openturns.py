@@ -132,7 +132,7 @@ def test_a_direct_call_is_the_call_that_openturns_would_make():
         assert metamodel(table) == plain(table)
     assert metamodel(x).getDescription() == plain(x).getDescription()
     assert metamodel.getEvaluationCallsNumber() == plain.getEvaluationCallsNumber() == 350
-    with pytest.raises((TypeError, ValueError), match="dimension"):
+    with pytest.raises((RuntimeError, ValueError), match="dimension"):
         metamodel(ot.Sample(3, 5))
     metamodel.setEvaluation(ot.SymbolicEvaluation(["a", "b"], ["u", "v"], ["1", "2"]))
     assert list(metamodel(x)[0]) == [1, 2]
