@@ -25,10 +25,6 @@ MOST_POINTS = 1_000_000
 MOST_VARIABLES = 100
 
 
-def _rank_correlation(x: np.ndarray) -> np.ndarray:
-    return np.atleast_2d(np.corrcoef(scipy.stats.rankdata(x, axis=0).T))
-
-
 def _warn_if_blurred(seen: np.ndarray, kept: np.ndarray, count: int, names: Sequence[str]) -> None:
     gaps = np.abs(np.arctanh(seen.clip(-0.9999, 0.9999)) - np.arctanh(kept.clip(-0.9999, 0.9999)))
     first, second = divmod(int(np.argmax(gaps)), len(gaps))
@@ -48,8 +44,13 @@ def _check_continuous(x: np.ndarray, names: Sequence[str]) -> None:
                 f"Column {index} ({names[index]}) has no density: it takes {len(values)} distinct values, and "
                 f"{values[counts.argmax()]:.6g} in {counts.max()} of {len(x)} rows."
             )
-    for first, second in np.argwhere(np.triu(np.abs(_rank_correlation(x)), 1) > 1 - 1e-9):
+
+
+def _checked_rank_correlation(x: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    correlation = np.atleast_2d(np.corrcoef(scipy.stats.rankdata(x, axis=0).T))
+    for first, second in np.argwhere(np.triu(np.abs(correlation), 1) > 1 - 1e-9):
         raise ValueError(f"Columns {names[first]} and {names[second]} determine each other, so they have no density.")
+    return correlation
 
 
 class TreeTensorDensityFactory(Verbose):
@@ -83,6 +84,7 @@ class TreeTensorDensityFactory(Verbose):
         dimension = as_integer(x.shape[1], "number of variables", 1, MOST_VARIABLES)
         names, tree = column_names(sample) or default_names("X", dimension), None
         _check_continuous(x, names)
+        correlation = _checked_rank_correlation(x, names)
         if self._tree is not None:
             if self._tree.getDimension() != dimension:
                 raise ValueError(f"The tree has {self._tree.getDimension()} inputs, but the sample has {dimension}.")
@@ -91,5 +93,5 @@ class TreeTensorDensityFactory(Verbose):
         with progress_bar("Estimating the density", " rounds", self._verbose) as bar, one_blas_thread():
             normalisers = [fit_normaliser(column) for column in x.T]
             density = fit_density(x, normalisers, tree, self._degree, rng, bar.update)
-        _warn_if_blurred(_rank_correlation(x), density.rank_correlation, len(x), names)
+        _warn_if_blurred(correlation, density.rank_correlation, len(x), names)
         return TreeTensorDistribution(density, names)

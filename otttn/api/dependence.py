@@ -63,8 +63,7 @@ def integrated_moments(function: TensorFunction, distribution: ot.Distribution) 
 def mean_square_gradient(function: TensorFunction, distribution: ot.Distribution) -> np.ndarray:
     """Of one output; exact if the inputs are independent and not tensorized."""
     if is_independent(distribution) and function.encoding is None:
-        cuts = [sorted({cut for piece in basis.pieces for cut in piece.cuts}) for basis in function.bases]
-        rules = [measure_of(distribution.getMarginal(index)).rule(own) for index, own in enumerate(cuts)]
+        rules = [measure_of(distribution.getMarginal(i)).rule(basis.cuts) for i, basis in enumerate(function.bases)]
         return mean_square_slopes(function, rules)
     points, weights = _rule(distribution)
     return np.average(function.gradient(points)[..., 0] ** 2, axis=0, weights=weights)

@@ -67,10 +67,13 @@ class Study:
         """Of the outputs in the runs: what the error estimates are relative to."""
         return Units.of(self.runs.y, self.runs.weights).scale
 
+    def errors_of(self, predictions: np.ndarray) -> np.ndarray:
+        """Each output's RMS error at the runs, over its deviation."""
+        return np.sqrt(self.runs.mean(((self.runs.y - predictions) / self.deviations) ** 2))
+
     @cached_property
     def error_parts(self) -> list[ErrorParts]:
-        runs = self.runs
-        training = np.sqrt(runs.mean(((runs.y - self.function(runs.x)) / self.deviations) ** 2))
+        runs, training = self.runs, self.errors_of(self.function(self.runs.x))
         count = len(runs) / np.mean(runs.weights**2)
         return [ErrorParts.of(error, own, count) for error, own in zip(self.errors, training)]
 

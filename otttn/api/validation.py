@@ -77,8 +77,7 @@ class TreeTensorValidation(Summarised, ot.MetaModelValidation):
 
     def getErrorEstimate(self) -> ot.Point:
         """For each output, the held-out RMS error over its standard deviation: sqrt(1 - Q2)."""
-        runs = self._study.runs
-        return ot.Point(np.sqrt(runs.mean(((runs.y - self._predictions) / self._study.deviations) ** 2)))
+        return ot.Point(self._study.errors_of(self._predictions))
 
     def computeR2Score(self) -> ot.Point:
         return ot.Point(1 - np.square(self.getErrorEstimate()))

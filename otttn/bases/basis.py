@@ -39,6 +39,11 @@ class Basis:
         )
 
     @property
+    def cuts(self) -> list[float]:
+        """Where the functions are not smooth."""
+        return sorted({cut for piece in self.pieces for cut in piece.cuts})
+
+    @property
     def matrix(self) -> np.ndarray:
         return np.eye(self.size) if self.mixing is None else self.mixing
 
@@ -105,7 +110,7 @@ def polynomials(measure: Measure, degree: int, coordinate: Coordinate = IDENTITY
 
 def weighted_values(measure: Measure, bases: Sequence[Basis]) -> list[np.ndarray]:
     """Each basis on one rule that suits them all, scaled so that dot products are integrals."""
-    x, weights = measure.rule(sorted({cut for basis in bases for piece in basis.pieces for cut in piece.cuts}))
+    x, weights = measure.rule(sorted({cut for basis in bases for cut in basis.cuts}))
     return [basis.values(x) * np.sqrt(weights)[:, None] for basis in bases]
 
 

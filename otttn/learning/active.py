@@ -26,12 +26,17 @@ def default_budget(dimension: int, ambitious: bool) -> int:
     return max(3000, 300 * dimension) if ambitious else max(300, 40 * dimension)
 
 
+def goal_of(constraints: Constraints, limited: bool) -> float:
+    """Without a tolerance, a budget of the user's own is meant to be used."""
+    return constraints.tolerance or (EXACT if limited else DEFAULT_TOLERANCE)
+
+
 class ActiveLearner:
     """`limited` tells whether the oracle's budget is the user's own, which is then meant to be used."""
 
     def __init__(self, campaign: Campaign, options: HopcaOptions, limited: bool) -> None:
         self._campaign, self._options, self._limited = campaign, options, limited
-        self._goal = campaign.constraints.tolerance or (EXACT if limited else DEFAULT_TOLERANCE)
+        self._goal = goal_of(campaign.constraints, limited)
 
     def run(self, refine: bool) -> Outcome:
         """Joint fits need fewer runs, so a pass of HOPCA comes first only if it or one of its settings is asked for."""

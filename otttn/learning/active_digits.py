@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from otttn.hopca.algorithm import DEFAULT_TOLERANCE, HopcaOptions
+from otttn.hopca.algorithm import HopcaOptions
 from otttn.hopca.on_digits import DigitHopca
 from otttn.learning.acquisition import spread_points
-from otttn.learning.active import EXACT
+from otttn.learning.active import EXACT, goal_of
 from otttn.learning.campaign import Campaign, check_size
 from otttn.learning.selection import Outcome
 from otttn.learning.tensorizing import Layouts, weighed, with_step
@@ -28,7 +28,7 @@ class DigitLearner:
     def __init__(self, campaign: Campaign, options: HopcaOptions, limited: bool) -> None:
         self._campaign, self._options, self._limited = campaign, options, limited
         self._layouts = Layouts(campaign.law, campaign.constraints)
-        self._goal = campaign.constraints.tolerance or (EXACT if limited else DEFAULT_TOLERANCE)
+        self._goal = goal_of(campaign.constraints, limited)
         law = campaign.law
         self._sequence = law.draw(_SEQUENCE)
         if law.independent:

@@ -25,7 +25,7 @@ from otttn.linear.products import row_kronecker
 from otttn.network.algebra import added
 from otttn.network.density import Density
 from otttn.network.environment import Environment
-from otttn.network.gauge import norm, orthogonalised, truncated
+from otttn.network.gauge import cut_at, norm, orthogonalised
 from otttn.network.rearranging import with_lighter_tree
 from otttn.network.squared import SquaredNetwork
 from otttn.network.tensor import Tensor, along, unfold
@@ -130,8 +130,7 @@ class _Fitter:
         return float(np.sum(np.log(self.law(tensor).amplitudes(self._scores) ** 2 + self._floor)))
 
     def pruned(self, tensor: Tensor, cut: float) -> Tensor:
-        tensor = tensor.scaled(1 / norm(tensor))
-        return truncated(tensor, lambda _, values: int(np.clip(np.sum(values > cut * self.noise), 1, _HIGHEST_RANK)))
+        return cut_at(tensor.scaled(1 / norm(tensor)), cut * self.noise, _HIGHEST_RANK)
 
     def _step(self, environment: Environment) -> np.ndarray:
         """In the core's own singular bases, where few coefficients matter and the others can be set to zero."""

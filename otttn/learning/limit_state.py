@@ -108,8 +108,12 @@ class _Surrogate:
     def margins(self, x: np.ndarray) -> np.ndarray:
         return self.threshold.margins(self.outcome.function(x), self.scale)
 
+    @property
+    def noise(self) -> float:
+        return self.process.noise + 1e-13 * self.process.amplitude + 1e-100
+
     def shape(self, x: np.ndarray) -> np.ndarray:
-        return np.sqrt(self.process.variances_at(x) + self.process.noise + 1e-13 * self.process.amplitude + 1e-100)
+        return np.sqrt(self.process.variances_at(x) + self.noise)
 
     def deviations(self, x: np.ndarray) -> np.ndarray:
         return self.trust * self.shape(x) + 1e-11
@@ -156,7 +160,7 @@ class LimitStateLearner:
         # Runs far from the threshold need only be got roughly right, which frees the fit where it matters.
         weights = 1 / (1 + (distances / max(2 * np.median(distances), 0.15)) ** 2)
         runs = units.reduced(Runs(x, y, weights / weights.mean()))
-        probes = np.vstack([focus, x[self._rng.choice(len(x), len(focus) // 2, p=weights / weights.sum())]])
+        probes = np.vstack([focus, self._resampled(x, weights, len(focus) // 2)])
         law = InputLaw(
             [_tilted(measure, column) for measure, column in zip(self._law.marginals, probes.T)],
             lambda count: probes[self._rng.integers(len(probes), size=count)],
@@ -176,25 +180,25 @@ class LimitStateLearner:
             trust = np.sqrt((np.sum(recent**2) + trust**2) / max(len(recent) - 3, 1))
         return _Surrogate(in_user_units(outcome, units, runs), self._threshold, units.scale[0], process, trust)
 
-    def _simulated(self, function: Callable[[np.ndarray], np.ndarray], bound: float, size: int) -> Population:
+    def _simulated(self, function: Callable[[np.ndarray], np.ndarray], size: int) -> Population:
         def on_normals(normals: np.ndarray) -> np.ndarray:
             return function(self._points_of(normals))
 
-        return subset_simulation(on_normals, self._law.dimension, bound, size, self._rng)
+        return subset_simulation(on_normals, self._law.dimension, 0.0, size, self._rng)
 
     def _doubtful(self, surrogate: _Surrogate) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Weighted points of the law, dense wherever the event may happen, and their margins in deviations."""
         size = min(_LEVEL_SIZE, self._sample_size)
         populations = [
-            self._simulated(surrogate.margins, 0.0, size),
-            self._simulated(lambda x: surrogate.margins(x) - 3 * surrogate.deviations(x), 0.0, size),
+            self._simulated(surrogate.margins, size),
+            self._simulated(lambda x: surrogate.margins(x) - 3 * surrogate.deviations(x), size),
         ]
         x = self._points_of(np.vstack([population.points for population in populations]))
         weights = np.concatenate([population.weights for population in populations]) / len(populations)
         return x, weights, surrogate.margins(x) / surrogate.deviations(x)
 
     def _estimate(self, surrogate: _Surrogate, weights: np.ndarray, scores: np.ndarray, size: int) -> Estimate:
-        population = self._simulated(surrogate.margins, 0.0, size)
+        population = self._simulated(surrogate.margins, size)
         estimate, rough = min(population.probability(), 1.0), weights @ (scores < 0)
         lows = np.array([weights @ (scores < -factor) for factor in _FACTORS]) * estimate / (rough or 1.0)
         highs = np.array([weights @ (scores < factor) for factor in _FACTORS]) - rough + estimate
@@ -207,8 +211,7 @@ class LimitStateLearner:
     def _next_points(self, surrogate: _Surrogate, pool: np.ndarray, count: int) -> np.ndarray:
         """Those that most lower the process's relative variance over the pool."""
         squares, axes = np.linalg.eigh(surrogate.process.covariance(pool))
-        noise = surrogate.process.noise + 1e-13 * surrogate.process.amplitude + 1e-100
-        whitened = (axes * np.sqrt(np.maximum(squares, 0) / noise)).T
+        whitened = (axes * np.sqrt(np.maximum(squares, 0) / surrogate.noise)).T
         return pool[most_informative(whitened, 1 / surrogate.shape(pool) ** 2, count)]
 
     def _has_converged(self, tolerance: float) -> bool:

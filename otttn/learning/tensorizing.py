@@ -135,9 +135,10 @@ def _blur(function: TensorFunction, law: InputLaw, count: int) -> np.ndarray:
     """A jump is known only to lie between two runs. The few held-out runs would rarely show what that costs."""
     assert function.encoding is not None
     x, squares = law.draw(min(50 * count, 100_000)), np.zeros(function.tensor.outputs)
+    values = function(x)
     for index, digits in enumerate(function.encoding.inputs):
         if digits:
-            levels, moved, bend = digits.levels(x[:, index]), x.copy(), -2 * function(x)
+            levels, moved, bend = digits.levels(x[:, index]), x.copy(), -2 * values
             for shift in (-0.5 / count, 0.5 / count):
                 moved[:, index] = digits.levels.quantile(np.clip(levels + shift, 1e-12, 1 - 1e-12))
                 bend += function(moved)

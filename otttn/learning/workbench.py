@@ -21,7 +21,7 @@ from otttn.learning.shapes import Menu, Shape
 from otttn.network.canonical import Canonical
 from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
-from otttn.network.gauge import truncated
+from otttn.network.gauge import cut_at
 from otttn.network.rearranging import with_lighter_tree
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
@@ -151,7 +151,7 @@ class Workbench:
 
     def pruned(self, tensor: Tensor, cut: float) -> Tensor:
         """Without the singular values under the cut."""
-        return truncated(tensor, lambda _, values: int(np.clip(np.sum(values > cut), 1, self.highest_rank)))
+        return cut_at(tensor, cut, self.highest_rank)
 
     def affordable(self, tensor: Tensor, cut: float) -> Tensor:
         """Pruned at the cut, or higher if the inner cores would otherwise hold far more than the runs can fix."""

@@ -99,6 +99,11 @@ def truncated(tensor: Tensor, keep: RankRule) -> Tensor:
     return orthogonalised(singular_gauge(orthogonalised(tensor), keep)[0])
 
 
+def cut_at(tensor: Tensor, cut: float, most: int) -> Tensor:
+    """Without the singular values under the cut, and with no rank above `most`."""
+    return truncated(tensor, lambda _, values: int(np.clip(np.sum(values > cut), 1, most)))
+
+
 def rounded(tensor: Tensor, error: float, most: int | None = None) -> Tensor:
     """Lower the ranks, moving the tensor by at most `error` in norm unless `most` caps them further."""
     share = error / np.sqrt(max(len(tensor.cores) - 1, 1))
