@@ -11,10 +11,10 @@ from otttn.api.bases import (
 )
 from otttn.api.density import TreeTensorDensityFactory
 from otttn.api.distribution import TreeTensorDistribution
-from otttn.api.execution import ModelError
 from otttn.api.passive import TreeTensorAlgorithm
 from otttn.api.reliability import TreeTensorReliabilityAlgorithm, TreeTensorReliabilityResult
 from otttn.api.result import TreeTensorResult
+from otttn.api.running.execution import ModelError
 from otttn.api.shapley import TreeTensorShapleyEffects
 from otttn.api.sobol import TreeTensorSobolIndices
 from otttn.api.tree import DimensionTree

@@ -3,7 +3,7 @@
 import numpy as np
 import openturns as ot
 
-from otttn.api.marginals import measure_of
+from otttn.api.laws.marginals import measure_of
 from otttn.bases.basis import polynomials
 from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor

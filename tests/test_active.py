@@ -19,7 +19,7 @@ from problems import Problem, borehole, cube, henon_heiles
 
 import otttn
 from otttn import AccuracyWarning, ModelError
-from otttn.hopca.oracle import Oracle, keys_of
+from otttn.design.oracle import Oracle, keys_of
 from otttn.linear.designs import most_informative
 
 SMOOTH = ot.SymbolicFunction(["a", "b", "c"], ["exp(a * b / 2) + sin(c)"])

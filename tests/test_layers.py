@@ -15,8 +15,10 @@ BELOW = {
     "network": {"kernels", "linear", "bases"},
     "analysis": {"network"},
     "hopca": {"kernels", "linear", "bases", "network"},
-    "learning": {"kernels", "linear", "bases", "network", "analysis", "hopca"},
-    "api": {"kernels", "linear", "bases", "network", "analysis", "hopca", "learning"},
+    "inference": {"kernels", "linear", "bases", "network"},
+    "learning": {"kernels", "linear", "bases", "network", "analysis", "hopca", "inference"},
+    "design": {"linear", "bases", "network", "analysis", "hopca", "inference", "learning"},
+    "api": {"kernels", "linear", "bases", "network", "analysis", "hopca", "inference", "learning", "design"},
 }
 OWNERS = {"openturns": "api", "tqdm": "api", "numba": "kernels", "llvmlite": "kernels"}
 

@@ -14,7 +14,8 @@ from scipy.optimize import approx_fprime
 import otttn
 from otttn import DimensionTree
 from otttn.bases.basis import polynomials
-from otttn.learning import alternating, automatic
+from otttn.learning import automatic
+from otttn.learning.alternating import algorithm as alternating
 from otttn.learning.kernel import SpectralKernel, StationaryKernel
 from otttn.learning.selection import Record, by_slope_heuristics
 from otttn.linear.least_squares import lasso_order

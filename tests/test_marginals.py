@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.integrate import quad_vec
 
 import otttn
-from otttn.api.marginals import measure_of
+from otttn.api.laws.marginals import measure_of
 from otttn.bases import families
 from otttn.bases.basis import polynomials
 

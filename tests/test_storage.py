@@ -20,7 +20,7 @@ from test_marginals import listed
 
 import otttn
 from otttn import TreeTensorResult
-from otttn.api.recipes import from_recipe, recipe_of
+from otttn.api.files.recipes import from_recipe, recipe_of
 
 FIXTURES = Path(__file__).with_name("fixtures")
 LAW = ot.JointDistribution([ot.TruncatedDistribution(ot.Gumbel(1, 3), ot.Interval(1, 9)), ot.Uniform(), ot.Poisson(2)])

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import otttn
-from otttn.api.marginals import measure_of
+from otttn.api.laws.marginals import measure_of
 from otttn.bases.digits import Digits, Encoding, Levels
 
 LAWS = [ot.Uniform(2, 5), ot.Normal(1, 2), ot.LogNormal(0, 1), ot.Beta(0.7, 2, 0, 1), ot.Triangular(0, 1, 3)]

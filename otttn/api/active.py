@@ -9,13 +9,13 @@ import openturns as ot
 
 from otttn.api.algorithm import Algorithm
 from otttn.api.arguments import as_choice, as_positive
-from otttn.api.marginals import law_of
-from otttn.api.running import MOST_CALLS, ModelCaller
+from otttn.api.laws.marginals import law_of
+from otttn.api.running.caller import MOST_CALLS, ModelCaller
 from otttn.api.study import Study
+from otttn.design.accuracy import ActiveLearner, default_budget
+from otttn.design.campaign import Campaign
+from otttn.design.digits import DigitLearner
 from otttn.hopca.algorithm import DEFAULT_TOLERANCE, HopcaOptions
-from otttn.learning.active import ActiveLearner, default_budget
-from otttn.learning.active_digits import DigitLearner
-from otttn.learning.campaign import Campaign
 from otttn.learning.selection import Record
 
 

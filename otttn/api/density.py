@@ -11,11 +11,11 @@ import scipy
 
 from otttn.api.algorithm import Verbose
 from otttn.api.arguments import AccuracyWarning, as_integer, as_table, column_names, default_names, draw_seed
-from otttn.api.display import progress_bar
 from otttn.api.distribution import TreeTensorDistribution
+from otttn.api.pictures.display import progress_bar
 from otttn.api.tree import DimensionTree
 from otttn.bases.normalising import fit_normaliser
-from otttn.learning.density import HIGHEST_DEGREE, fit_density
+from otttn.learning.density.fitting import HIGHEST_DEGREE, fit_density
 from otttn.linear.factorisations import one_blas_thread
 from otttn.network.rearranging import binarised
 from otttn.network.tensor import Tensor

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import openturns as ot
 
-from otttn.api import graphs
 from otttn.api.arguments import OWN_LAWS, as_array, as_indices, as_integer, as_sample, draw_seed
-from otttn.api.display import Summarised, Summary, shortened
-from otttn.api.storage import checked_tensor
+from otttn.api.files.storage import checked_tensor
+from otttn.api.pictures import graphs
+from otttn.api.pictures.display import Summarised, Summary, shortened
 from otttn.api.tree import DimensionTree
 from otttn.bases.normalising import Normaliser
 from otttn.network.density import Density

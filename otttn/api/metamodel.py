@@ -11,7 +11,7 @@ import numpy as np
 import openturns as ot
 
 from otttn.api.arguments import as_sample
-from otttn.api.storage import packed, unpacked
+from otttn.api.files.storage import packed, unpacked
 from otttn.network.function import TensorFunction
 
 _call = ot.Function.__call__

@@ -20,18 +20,18 @@ from otttn.api.arguments import (
     default_names,
     draw_seed,
 )
-from otttn.api.checks import check_support, mismatches
-from otttn.api.display import progress_bar
-from otttn.api.empirical import empirical_distribution
-from otttn.api.execution import ModelError, ModelRunner
-from otttn.api.marginals import law_of
+from otttn.api.laws.checks import check_support, mismatches
+from otttn.api.laws.empirical import empirical_distribution
+from otttn.api.laws.marginals import law_of
+from otttn.api.pictures.display import progress_bar
+from otttn.api.running.execution import ModelError, ModelRunner
 from otttn.api.study import Study
-from otttn.hopca.oracle import Oracle, points_of
-from otttn.learning.alternating import LearningOptions
+from otttn.design.oracle import Oracle, points_of
+from otttn.inference.data import Data
+from otttn.learning.alternating.algorithm import LearningOptions
+from otttn.learning.alternating.sweeps import REGULARISATIONS
 from otttn.learning.fitting import fit
-from otttn.learning.observations import Runs
 from otttn.learning.selection import Record
-from otttn.learning.sweeps import REGULARISATIONS
 
 MOST_VALUES = 50_000_000
 
@@ -176,7 +176,7 @@ class TreeTensorAlgorithm(Algorithm):
                 f"The validation sample has {x.shape[1]} inputs and {y.shape[1]} outputs, but the training sample has "
                 f"{self._dimension} and {self._y.shape[1]}."
             )
-        self._options = replace(self._options, validation=Runs(x, y, np.ones(len(x))))
+        self._options = replace(self._options, validation=Data(x, y, np.ones(len(x))))
 
     def _settings(self) -> dict[str, Any]:
         names = ("Method", "Regularisation", "ModelSelection", "ComplexityMeasure")
@@ -196,7 +196,7 @@ class TreeTensorAlgorithm(Algorithm):
                 bar.set_postfix_str(f"{record.origin}: error {record.error:.1e}", refresh=False)
                 bar.update()
 
-            outcome = fit(Runs(self._x, self._y, self._weights), law, constraints, self._options, rng, report)
+            outcome = fit(Data(self._x, self._y, self._weights), law, constraints, self._options, rng, report)
         study = Study(
             outcome.function,
             outcome.errors,

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 import openturns as ot
 
-from otttn.api import graphs
 from otttn.api.algorithm import MOST_INPUTS
 from otttn.api.arguments import AccuracyWarning, as_integer, as_level, as_positive, as_sample
-from otttn.api.display import Summarised, Summary
-from otttn.api.marginals import law_of
+from otttn.api.laws.marginals import law_of
+from otttn.api.laws.scores import NormalScores
+from otttn.api.pictures import graphs
+from otttn.api.pictures.display import Summarised, Summary
 from otttn.api.result import TreeTensorResult
-from otttn.api.running import ModelCaller
-from otttn.api.scores import NormalScores
+from otttn.api.running.caller import ModelCaller
 from otttn.api.study import Study
-from otttn.learning.acquisition import design_weights
-from otttn.learning.active import default_budget
-from otttn.learning.limit_state import Estimate, LimitStateLearner, Threshold
+from otttn.design.accuracy import default_budget
+from otttn.design.acquisition import design_weights
+from otttn.design.limit_state import Estimate, LimitStateLearner, Threshold
 
 MOST_RUNS = 3000
 _SAMPLED_VALUES = {True: 3_000_000, False: 200_000}

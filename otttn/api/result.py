@@ -13,14 +13,14 @@ import numpy as np
 import openturns as ot
 
 from otttn.analysis.moments import conditional_expectation, exact_moments
-from otttn.api import graphs
 from otttn.api.arguments import as_array, as_distribution, as_indices, as_integer, as_sample
-from otttn.api.dependence import integrated_moments, mean_square_gradient
-from otttn.api.display import Summarised, Summary, shortened
-from otttn.api.marginals import is_independent, law_of
+from otttn.api.files.recipes import from_recipe, recipe_of
+from otttn.api.files.storage import Arrays, Header, packed, unpacked, write_atomically
+from otttn.api.laws.dependence import integrated_moments, mean_square_gradient
+from otttn.api.laws.marginals import is_independent, law_of
 from otttn.api.metamodel import Metamodel
-from otttn.api.recipes import from_recipe, recipe_of
-from otttn.api.storage import Arrays, Header, packed, unpacked, write_atomically
+from otttn.api.pictures import graphs
+from otttn.api.pictures.display import Summarised, Summary, shortened
 from otttn.api.study import Study
 from otttn.api.tree import DimensionTree
 from otttn.learning.selection import Record

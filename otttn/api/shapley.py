@@ -8,12 +8,12 @@ import numpy as np
 import openturns as ot
 
 from otttn.analysis.shapley import exact_effects, sampled_effects
-from otttn.api import graphs
 from otttn.api.arguments import as_integer, draw_seed
-from otttn.api.display import MOST_ROWS, Summarised, Summary, progress_bar
-from otttn.api.marginals import is_independent
+from otttn.api.laws.marginals import is_independent
+from otttn.api.laws.scores import NormalScores
+from otttn.api.pictures import graphs
+from otttn.api.pictures.display import MOST_ROWS, Summarised, Summary, progress_bar
 from otttn.api.result import TreeTensorResult, study_of
-from otttn.api.scores import NormalScores
 
 MOST_DEPENDENT_INPUTS = 200
 _EVALUATIONS = {True: 3_000_000, False: 200_000}

@@ -10,10 +10,10 @@ import openturns as ot
 
 from otttn.analysis.interactions import largest_interactions
 from otttn.analysis.sobol import VarianceShares
-from otttn.api import graphs
 from otttn.api.arguments import AccuracyWarning, as_indices, as_integer, as_level
-from otttn.api.display import MOST_ROWS, Summarised, Summary
-from otttn.api.marginals import is_independent
+from otttn.api.laws.marginals import is_independent
+from otttn.api.pictures import graphs
+from otttn.api.pictures.display import MOST_ROWS, Summarised, Summary
 from otttn.api.result import TreeTensorResult, study_of
 
 MOST_INTERACTIONS = 500

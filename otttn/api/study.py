@@ -15,8 +15,8 @@ from otttn.analysis.intervals import ErrorParts
 from otttn.analysis.moments import exact_moments
 from otttn.analysis.sobol import VarianceShares
 from otttn.api.arguments import as_integer
+from otttn.inference.data import Data
 from otttn.learning.fitting import Units
-from otttn.learning.observations import Runs
 from otttn.learning.selection import Record
 from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
@@ -59,8 +59,8 @@ class Study:
         return self.function.encoding.names(self.input_names) if self.function.encoding else list(self.input_names)
 
     @cached_property
-    def runs(self) -> Runs:
-        return Runs(self.x, self.y, self.weights).rows(np.flatnonzero(self.weights > 0))
+    def runs(self) -> Data:
+        return Data(self.x, self.y, self.weights).rows(np.flatnonzero(self.weights > 0))
 
     @cached_property
     def deviations(self) -> np.ndarray:

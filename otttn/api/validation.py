@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import openturns as ot
 
-from otttn.api import graphs
 from otttn.api.arguments import AccuracyWarning, as_integer, as_sample, draw_seed
-from otttn.api.display import Summarised, Summary, progress_bar
 from otttn.api.passive import TreeTensorAlgorithm
+from otttn.api.pictures import graphs
+from otttn.api.pictures.display import Summarised, Summary, progress_bar
 from otttn.api.result import TreeTensorResult, study_of
 from otttn.api.study import Study
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from otttn.bases.families import extended
 from otttn.bases.law import InputLaw
+from otttn.inference.data import Data
 from otttn.learning import starts
-from otttn.learning.alternating import LearningOptions, imposed_ranks, learn_by_sweeps, padded
+from otttn.learning.alternating.algorithm import LearningOptions, imposed_ranks, learn_by_sweeps, padded
 from otttn.learning.combining import side_by_side
 from otttn.learning.judging import Candidate, Judge
-from otttn.learning.observations import Runs
 from otttn.learning.search import MOST_OPENED, search
 from otttn.learning.selection import Outcome, Record, Report, rms
 from otttn.learning.shapes import Menu
@@ -56,7 +56,7 @@ class Learner:
         self._history.append(record)
         self._listener(record)
 
-    def fit(self, runs: Runs, validation: Runs | None = None, effort: float = 1.0, fresh: bool = True) -> Outcome:
+    def fit(self, runs: Data, validation: Data | None = None, effort: float = 1.0, fresh: bool = True) -> Outcome:
         """`effort` scales the search, and `fresh` tries the starts again beside the networks remembered."""
         menus = _menus(len(runs), self._law, self._constraints)
         if [menu.degree for menu in menus] != [menu.degree for menu in self._menus]:
@@ -97,7 +97,7 @@ class Learner:
         return replace(joined, tensor=rounded(joined.tensor, negligible))
 
     def _one_output(
-        self, key: int, runs: Runs, validation: Runs | None, effort: float, fresh: bool
+        self, key: int, runs: Data, validation: Data | None, effort: float, fresh: bool
     ) -> tuple[TensorFunction, float]:
         ranks = self._constraints.ranks
         constraints = replace(self._constraints, maximum_rank=max(ranks)) if ranks else self._constraints
@@ -143,13 +143,13 @@ class Learner:
         swept = self._swept(runs, validation, start, replace(constraints, ranks=None))
         return (swept.function, float(swept.errors[0])) if swept.errors[0] < 1.02 * error else (best.function, error)
 
-    def _swept(self, runs: Runs, validation: Runs | None, start: TensorFunction, constraints: Constraints) -> Outcome:
+    def _swept(self, runs: Data, validation: Data | None, start: TensorFunction, constraints: Constraints) -> Outcome:
         options = LearningOptions(validation=validation and validation.with_outputs(validation.y - start.offset))
         runs = runs.with_outputs(runs.y - start.offset)
         outcome = learn_by_sweeps(runs, self._law, constraints, options, self._rng, self._report, start)
         return replace(outcome, function=replace(outcome.function, offset=start.offset))
 
-    def _by_components(self, runs: Runs, validation: Runs | None, effort: float) -> tuple[TensorFunction, np.ndarray]:
+    def _by_components(self, runs: Data, validation: Data | None, effort: float) -> tuple[TensorFunction, np.ndarray]:
         """Many outputs, through their principal components, until the next would not lower any output's error."""
         mean = runs.mean(runs.y)
         centred = (runs.y - mean) * np.sqrt(runs.weights / len(runs))[:, None]
@@ -176,7 +176,7 @@ class Learner:
         return function, np.sqrt(squares + omitted[count])
 
     def _at_imposed_ranks(
-        self, runs: Runs, validation: Runs | None, function: TensorFunction, errors: np.ndarray
+        self, runs: Data, validation: Data | None, function: TensorFunction, errors: np.ndarray
     ) -> tuple[TensorFunction, np.ndarray]:
         """The function padded or rounded to the ranks, and refitted if that changed it."""
         tree, wanted = function.tensor.tree, self._constraints.ranks or [1]

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from otttn.bases.law import InputLaw
-from otttn.learning.alternating import LearningOptions, learn_by_sweeps
+from otttn.inference.data import Data
+from otttn.learning.alternating.algorithm import LearningOptions, learn_by_sweeps
+from otttn.learning.alternating.sweeps import LARGEST_SOLVE
 from otttn.learning.automatic import Learner
-from otttn.learning.observations import Runs
 from otttn.learning.selection import Outcome, Report
-from otttn.learning.sweeps import LARGEST_SOLVE
 from otttn.learning.tensorizing import learn_on_digits
 from otttn.linear.factorisations import one_blas_thread
 from otttn.network.constraints import Constraints
@@ -39,12 +39,12 @@ class Units:
         alike = np.abs(np.log(self.scale) - np.log(other.scale)) < 1
         return bool(np.all(alike & ((self.offset == 0) == (other.offset == 0))))
 
-    def reduced(self, runs: Runs) -> Runs:
+    def reduced(self, runs: Data) -> Data:
         rounding = 1e-16 * np.abs(self.offset / self.scale) * np.any(runs.y != self.offset, axis=0)
         return replace(runs, y=(runs.y - self.offset) / self.scale, rounding=rounding)
 
 
-def _merged(runs: Runs) -> tuple[Runs, np.ndarray]:
+def _merged(runs: Data) -> tuple[Data, np.ndarray]:
     """One run per distinct point, so that copies are held out together; also the variance among copies."""
     if len(np.unique(runs.x[:, 0])) == len(runs):
         return runs, np.zeros(runs.y.shape[1])
@@ -55,10 +55,10 @@ def _merged(runs: Runs) -> tuple[Runs, np.ndarray]:
     weights = np.bincount(group, runs.weights)
     shifts = runs.y - runs.y[first][group]
     y = runs.y[first] + np.column_stack([np.bincount(group, runs.weights * shift) / weights for shift in shifts.T])
-    return Runs(runs.x[first], y, weights / weights.mean(), runs.rounding), runs.mean((runs.y - y[group]) ** 2)
+    return Data(runs.x[first], y, weights / weights.mean(), runs.rounding), runs.mean((runs.y - y[group]) ** 2)
 
 
-def in_user_units(outcome: Outcome, units: Units, runs: Runs) -> Outcome:
+def in_user_units(outcome: Outcome, units: Units, runs: Data) -> Outcome:
     """An output that never varied is returned as exactly that constant."""
     varying = np.any(runs.y != 0, axis=0)
     function = outcome.function
@@ -72,7 +72,7 @@ def is_searchable(constraints: Constraints) -> bool:
 
 
 def learned(
-    runs: Runs,
+    runs: Data,
     law: InputLaw,
     constraints: Constraints,
     options: LearningOptions,
@@ -89,7 +89,7 @@ def learned(
 
 
 def fit(
-    raw: Runs,
+    raw: Data,
     law: InputLaw,
     constraints: Constraints,
     options: LearningOptions,

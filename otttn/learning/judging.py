@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from otttn.bases.families import natural_coordinate
 from otttn.bases.law import InputLaw
 from otttn.bases.measure import Measure
-from otttn.learning.observations import Runs
+from otttn.inference.data import Data
 from otttn.learning.selection import rms
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import input_spectra
@@ -134,10 +134,10 @@ class Judge:
         self._designed, self._tails = designed, [_beyond_the_probes(measure) for measure in law.marginals]
         self._marginals = law.marginals
         points, self.weights = tail_heavy_points(law, _PROBES, rng)
-        self.probes = Runs(points, np.zeros((_PROBES, 1)), np.ones(_PROBES))
-        self.validation: Runs | None = None
+        self.probes = Data(points, np.zeros((_PROBES, 1)), np.ones(_PROBES))
+        self.validation: Data | None = None
 
-    def with_validation(self, validation: Runs | None) -> Judge:
+    def with_validation(self, validation: Data | None) -> Judge:
         """The user's own runs of one output, if given, overrule everything else."""
         judge = copy.copy(self)
         judge.validation = validation

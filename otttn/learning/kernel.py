@@ -16,7 +16,7 @@ from scipy.special import gammaln
 from otttn.bases.basis import Basis
 from otttn.bases.families import untransformed_coordinate
 from otttn.bases.measure import Measure
-from otttn.learning.observations import Runs
+from otttn.inference.data import Data
 from otttn.linear.factorisations import cholesky, invert_lower, solve_factored
 from otttn.network.canonical import Canonical
 
@@ -242,7 +242,7 @@ def _factor(kernel: np.ndarray, log_nugget: float, weights: np.ndarray) -> np.nd
     return cholesky(noisy)
 
 
-def _tuned(kernel: Kernel, runs: Runs, y: np.ndarray, start: np.ndarray) -> np.ndarray:
+def _tuned(kernel: Kernel, runs: Data, y: np.ndarray, start: np.ndarray) -> np.ndarray:
     """Maximum likelihood, with the amplitude profiled out and the log of the nugget as last parameter."""
     features, count, own = kernel.features(runs.x), len(y), kernel.spreads.size * runs.x.shape[1]
 
@@ -268,7 +268,7 @@ def _tuned(kernel: Kernel, runs: Runs, y: np.ndarray, start: np.ndarray) -> np.n
     return scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
 
-def fit_kernel(kernel: Kernel, runs: Runs, probes: np.ndarray, start: np.ndarray | None = None) -> KernelFit:
+def fit_kernel(kernel: Kernel, runs: Data, probes: np.ndarray, start: np.ndarray | None = None) -> KernelFit:
     """The parameters are tuned on the first few hundred runs; the posterior is given them all."""
     mean = float(runs.mean(runs.y[:, 0]))
     y, first = runs.y[:, 0] - mean, np.arange(min(len(runs), _TUNING_RUNS))

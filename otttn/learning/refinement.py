@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from otttn.learning.observations import Observations
-from otttn.learning.priors import Prior
+from otttn.inference.data import Observations
+from otttn.inference.priors import Prior
 from otttn.linear.ridge import Ridge
 from otttn.network.pivoting import pivoted
 from otttn.network.tensor import Tensor

@@ -9,14 +9,14 @@ import numpy as np
 from otttn.bases import families
 from otttn.bases.coordinate import IDENTITY, Coordinate
 from otttn.bases.measure import Measure
+from otttn.inference.data import Observations
+from otttn.learning.alternating.sweeps import Sweeper
 from otttn.learning.judging import Evidence
 from otttn.learning.kernel import KernelFit, SpectralKernel, StationaryKernel, fit_kernel
-from otttn.learning.observations import Observations
 from otttn.learning.screening import fit_screened
 from otttn.learning.selection import rms
 from otttn.learning.shapes import Shape
 from otttn.learning.sparse import cross_validated_error, fit_sparse
-from otttn.learning.sweeps import Sweeper
 from otttn.learning.workbench import Refined, Workbench
 from otttn.linear.least_squares import solve_ridge
 from otttn.network.algebra import added

@@ -8,7 +8,7 @@ import numpy as np
 
 from otttn.bases.basis import polynomials
 from otttn.bases.law import InputLaw
-from otttn.learning.observations import Runs
+from otttn.inference.data import Data
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import rounded
 from otttn.network.rearranging import binarised
@@ -16,7 +16,7 @@ from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
 
-def tabulated(runs: Runs, law: InputLaw) -> TensorFunction | None:
+def tabulated(runs: Data, law: InputLaw) -> TensorFunction | None:
     """None unless the runs, which must be distinct, are the whole grid of levels."""
     if not all(measure.is_discrete for measure in law.marginals) or law.dimension > 20:
         return None

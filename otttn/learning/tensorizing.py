@@ -10,9 +10,9 @@ import numpy as np
 from otttn.analysis.moments import standard_deviation
 from otttn.bases.digits import Digits, Encoding, Levels, digit_basis, remainder_basis
 from otttn.bases.law import InputLaw
-from otttn.learning.alternating import LearningOptions, learn_by_sweeps
+from otttn.inference.data import Data
+from otttn.learning.alternating.algorithm import LearningOptions, learn_by_sweeps
 from otttn.learning.combining import trimmed
-from otttn.learning.observations import Runs
 from otttn.learning.selection import Outcome, Record, Report, by_slope_heuristics, rms
 from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
@@ -111,7 +111,7 @@ def with_step(outcome: Outcome) -> Outcome:
     return replace(outcome, function=replace(outcome.function, encoding=encoding))
 
 
-def _from_pilot(pilot: Outcome, layouts: Layouts, runs: Runs, rng: np.random.Generator) -> Outcome:
+def _from_pilot(pilot: Outcome, layouts: Layouts, runs: Data, rng: np.random.Generator) -> Outcome:
     """What a set resolution or degree cannot hold of the pilot adds to the error."""
     noise = np.minimum(runs.errors(pilot.function), pilot.errors)
     evened, error = weighed(pilot.function, 0.03 * np.maximum(np.sqrt(pilot.errors**2 - noise**2), 0.03 * noise))
@@ -147,7 +147,7 @@ def _blur(function: TensorFunction, law: InputLaw, count: int) -> np.ndarray:
 
 
 def _swept(
-    layouts: Layouts, runs: Runs, options: LearningOptions, rng: np.random.Generator, report: Report
+    layouts: Layouts, runs: Data, options: LearningOptions, rng: np.random.Generator, report: Report
 ) -> Iterator[Outcome]:
     """The adaptive sweeps at each resolution and ordering, all judged on the same held-out runs."""
     tried, seed = set(), rng.integers(2**31)
@@ -181,7 +181,7 @@ def _swept(
 
 
 def learn_on_digits(
-    runs: Runs,
+    runs: Data,
     law: InputLaw,
     constraints: Constraints,
     options: LearningOptions,

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from otttn.bases.law import InputLaw
+from otttn.inference.data import Data
 from otttn.learning.fitting import Units
 from otttn.learning.judging import tail_heavy_points
 from otttn.learning.kernel import StationaryKernel, fit_kernel
-from otttn.learning.observations import Runs
 from otttn.linear.factorisations import one_blas_thread
 
 _MOST_RUNS = 1500
@@ -21,7 +21,7 @@ class Uncertainty:
     Several outputs share one process, fitted to their first principal component.
     """
 
-    def __init__(self, runs: Runs, law: InputLaw, rng: np.random.Generator) -> None:
+    def __init__(self, runs: Data, law: InputLaw, rng: np.random.Generator) -> None:
         runs = runs.rows(rng.permutation(len(runs))[:_MOST_RUNS])
         runs = Units.of(runs.y, runs.weights).reduced(runs)
         leading = np.linalg.svd(runs.y - runs.mean(runs.y), full_matrices=False)[0][:, 0] * np.sqrt(len(runs))

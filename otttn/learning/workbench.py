@@ -12,9 +12,9 @@ from otttn.bases.coordinate import Coordinate
 from otttn.bases.law import InputLaw
 from otttn.bases.measure import Measure
 from otttn.hopca.algorithm import Hopca, HopcaOptions
+from otttn.inference.data import Data, Observations
 from otttn.learning.combining import trimmed
 from otttn.learning.judging import Candidate, Evidence, Judge, remoteness
-from otttn.learning.observations import Observations, Runs
 from otttn.learning.refinement import Fit, refined
 from otttn.learning.selection import Record, Report, rms
 from otttn.learning.shapes import Menu, Shape
@@ -47,7 +47,7 @@ class Workbench:
 
     def __init__(
         self,
-        runs: Runs,
+        runs: Data,
         law: InputLaw,
         menus: Sequence[Menu],
         constraints: Constraints,

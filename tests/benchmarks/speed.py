@@ -14,11 +14,11 @@ import tensap
 from threadpoolctl import threadpool_limits
 
 import otttn
-from otttn.api.marginals import measure_of
+from otttn.api.laws.marginals import measure_of
 from otttn.api.result import study_of
 from otttn.bases.families import fixed_degree_basis, natural_coordinate, physical_coordinate, polynomials
-from otttn.learning.observations import Observations, Runs
-from otttn.learning.sweeps import Sweeper
+from otttn.inference.data import Data, Observations
+from otttn.learning.alternating.sweeps import Sweeper
 from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
@@ -157,7 +157,7 @@ def sweeps(result, x):
     function = study_of(result).function
     for size in (1000, 10_000):
         y = model(x[:size])
-        sweeper = Sweeper(Observations(Runs(x[:size], y[:, None], np.ones(size)), function.bases))
+        sweeper = Sweeper(Observations(Data(x[:size], y[:, None], np.ones(size)), function.bases))
         compare(
             f"a sweep, {size:,} samples",
             lambda sweeper=sweeper: sweeper.fit(function.tensor, 4, stall=-np.inf),

@@ -16,7 +16,7 @@ from otttn.network.tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False)
-class Runs:
+class Data:
     """x is (runs, inputs) and y is (runs, outputs), in units of each output's deviation; weights average one.
 
     `rounding` is the error that storing each output as floating-point numbers has left in it.
@@ -35,15 +35,15 @@ class Runs:
         """No fit can be more accurate."""
         return float(np.max(self.rounding))
 
-    def column(self, output: int) -> Runs:
-        return Runs(self.x, self.y[:, [output]], self.weights, np.broadcast_to(self.rounding, self.y.shape[1])[output])
+    def column(self, output: int) -> Data:
+        return Data(self.x, self.y[:, [output]], self.weights, np.broadcast_to(self.rounding, self.y.shape[1])[output])
 
-    def rows(self, chosen: np.ndarray) -> Runs:
+    def rows(self, chosen: np.ndarray) -> Data:
         return replace(
             self, x=self.x[chosen], y=self.y[chosen], weights=self.weights[chosen] / self.weights[chosen].mean()
         )
 
-    def with_outputs(self, y: np.ndarray) -> Runs:
+    def with_outputs(self, y: np.ndarray) -> Data:
         return replace(self, y=y.reshape(len(self), -1))
 
     def mean(self, values: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ class Observations:
     The seed picks the output and carries the root of the run's weight, so solvers never see either.
     """
 
-    def __init__(self, runs: Runs, bases: Sequence[Basis]) -> None:
+    def __init__(self, runs: Data, bases: Sequence[Basis]) -> None:
         self.runs, self.bases = runs, list(bases)
         outputs, roots = runs.y.shape[1], np.sqrt(runs.weights)[:, None]
         self.seed = np.kron(roots, np.eye(outputs))

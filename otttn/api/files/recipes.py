@@ -12,8 +12,8 @@ from scipy.special import ndtr
 
 from otttn.api.arguments import AccuracyWarning, as_distribution, class_name
 from otttn.api.distribution import TreeTensorDistribution, restore_distribution, to_plain
-from otttn.api.empirical import histogram
-from otttn.api.marginals import cdf_of, is_independent, measure_of, own_random_stream
+from otttn.api.laws.empirical import histogram
+from otttn.api.laws.marginals import cdf_of, is_independent, measure_of, own_random_stream
 
 Recipe = dict[str, Any]
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
+from otttn.design.accuracy import EXACT, goal_of
+from otttn.design.acquisition import spread_points
+from otttn.design.campaign import Campaign, check_size
 from otttn.hopca.algorithm import HopcaOptions
 from otttn.hopca.on_digits import DigitHopca
-from otttn.learning.acquisition import spread_points
-from otttn.learning.active import EXACT, goal_of
-from otttn.learning.campaign import Campaign, check_size
 from otttn.learning.selection import Outcome
 from otttn.learning.tensorizing import Layouts, weighed, with_step
 

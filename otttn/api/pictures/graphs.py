@@ -9,8 +9,8 @@ import numpy as np
 import openturns as ot
 
 from otttn.analysis.moments import conditional_expectation
-from otttn.api.display import shortened
-from otttn.api.marginals import measure_of
+from otttn.api.laws.marginals import measure_of
+from otttn.api.pictures.display import shortened
 from otttn.api.study import Study
 from otttn.learning.selection import Record, penalty_path
 from otttn.network import gauge

@@ -9,8 +9,8 @@ from scipy.special import ndtr, ndtri, roots_hermitenorm
 
 from otttn.analysis.derivatives import mean_square_slopes
 from otttn.api.arguments import class_name
-from otttn.api.marginals import is_independent, measure_of, own_random_stream
-from otttn.api.scores import NormalScores
+from otttn.api.laws.marginals import is_independent, measure_of, own_random_stream
+from otttn.api.laws.scores import NormalScores
 from otttn.network.function import TensorFunction
 
 _SOBOL_POINTS = 2**17

@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import ndtr, ndtri
 
 from otttn.api.arguments import class_name
-from otttn.api.marginals import cdf_of, is_independent, measure_of, own_random_stream
+from otttn.api.laws.marginals import cdf_of, is_independent, measure_of, own_random_stream
 
 _WIDEST = 7.5
 _NODES = 1201

@@ -13,11 +13,11 @@ import openturns as ot
 
 from otttn.api.algorithm import Verbose, input_names
 from otttn.api.arguments import as_distribution, as_integer, as_model, as_sample, class_name, draw_seed
-from otttn.api.display import progress_bar
-from otttn.api.execution import ModelError, ModelRunner
-from otttn.api.journal import open_journal
-from otttn.api.marginals import is_independent
-from otttn.hopca.oracle import Oracle, points_of
+from otttn.api.files.journal import open_journal
+from otttn.api.laws.marginals import is_independent
+from otttn.api.pictures.display import progress_bar
+from otttn.api.running.execution import ModelError, ModelRunner
+from otttn.design.oracle import Oracle, points_of
 
 MOST_CALLS = 10_000_000
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
+from otttn.inference.data import Observations
 from otttn.kernels.lanes import to_blocks
-from otttn.learning.observations import Observations
 from otttn.linear.factorisations import cholesky, solve_factored
 from otttn.linear.least_squares import lasso_order, solve_nested, solve_on_best_prefix, solve_ridge
 from otttn.network.environment import Environment

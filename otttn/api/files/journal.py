@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from otttn.hopca.oracle import keys_of
+from otttn.design.oracle import keys_of
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"ottn", "big")

@@ -8,14 +8,14 @@ import numpy as np
 
 from otttn.analysis.moments import standard_deviation
 from otttn.bases.law import InputLaw
+from otttn.design.acquisition import design_weights, next_points
+from otttn.design.oracle import BudgetError, Oracle, keys_of
 from otttn.hopca.algorithm import Hopca
-from otttn.hopca.oracle import BudgetError, Oracle, keys_of
-from otttn.learning.acquisition import design_weights, next_points
-from otttn.learning.alternating import LearningOptions
+from otttn.inference.data import Data
+from otttn.learning.alternating.algorithm import LearningOptions
 from otttn.learning.automatic import Learner
 from otttn.learning.fitting import Units, in_user_units, is_searchable, learned
 from otttn.learning.judging import tail_heavy_points
-from otttn.learning.observations import Runs
 from otttn.learning.selection import Outcome, Record, Report, ignore, rms
 from otttn.linear.factorisations import one_blas_thread
 from otttn.network.constraints import Constraints
@@ -107,7 +107,7 @@ class Campaign:
     def fitted(self, goal: float, effort: float, fresh: bool = False) -> Outcome:
         """On all the runs, going on from the last fit; the starts are tried again whenever the runs have doubled."""
         x, y = self.runs()
-        raw = Runs(x, y, self.weights(x))
+        raw = Data(x, y, self.weights(x))
         units = Units.of(y, raw.weights)
         if self._learner is None or self._units is None or not units.is_like(self._units):
             constraints = replace(self.constraints, tolerance=0.3 * goal)

@@ -13,11 +13,11 @@ from otttn.analysis.rare import Population, subset_simulation
 from otttn.bases.basis import orthonormalised, weighted_values
 from otttn.bases.law import InputLaw
 from otttn.bases.measure import Measure
-from otttn.hopca.oracle import Oracle
+from otttn.design.oracle import Oracle
+from otttn.inference.data import Data
 from otttn.learning.automatic import Learner
 from otttn.learning.fitting import Units, in_user_units
 from otttn.learning.kernel import KernelFit, StationaryKernel, fit_kernel, oblique_count
-from otttn.learning.observations import Runs
 from otttn.learning.selection import Outcome, Record, ignore, rms
 from otttn.linear.designs import most_informative
 from otttn.linear.factorisations import one_blas_thread
@@ -159,7 +159,7 @@ class LimitStateLearner:
         distances = np.abs(self._threshold.margins(y, units.scale[0]))
         # Runs far from the threshold need only be got roughly right, which frees the fit where it matters.
         weights = 1 / (1 + (distances / max(2 * np.median(distances), 0.15)) ** 2)
-        runs = units.reduced(Runs(x, y, weights / weights.mean()))
+        runs = units.reduced(Data(x, y, weights / weights.mean()))
         probes = np.vstack([focus, self._resampled(x, weights, len(focus) // 2)])
         law = InputLaw(
             [_tilted(measure, column) for measure, column in zip(self._law.marginals, probes.T)],

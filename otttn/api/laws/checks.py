@@ -12,7 +12,7 @@ import numpy as np
 import openturns as ot
 from scipy.special import ndtri
 
-from otttn.api.marginals import cdf_of
+from otttn.api.laws.marginals import cdf_of
 from otttn.bases.law import InputLaw
 from otttn.bases.measure import Measure
 

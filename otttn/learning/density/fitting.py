@@ -8,18 +8,16 @@ fixed point is a maximum of the likelihood.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
-from itertools import combinations
 
 import numpy as np
-import scipy
-from scipy.special import chdtri, logsumexp
 
 from otttn.bases.normalising import Normaliser
 from otttn.bases.of_scores import ScoreBasis
 from otttn.kernels.lanes import to_blocks
 from otttn.learning.combining import trimmed
+from otttn.learning.density.interactions import TESTED, Interaction, first_tree, missing_interactions
 from otttn.linear.factorisations import svd
 from otttn.linear.products import row_kronecker
 from otttn.network.algebra import added
@@ -35,78 +33,8 @@ HIGHEST_DEGREE = 16
 _ROUNDS = 14
 _HIGHEST_RANK = 16
 _DRAWS = 20_000
-_TESTED = ScoreBasis(True, 5)
-_MOST_FOR_TRIPLES = 25
 # In variances of a coefficient's noise: under this, its square is taken for noise.
 _THRESHOLD = 3.0
-
-
-@dataclass(frozen=True, eq=False)
-class _Interaction:
-    """A factor exp(sum of coefficients times products of `_TESTED` functions), and the log likelihood that it gains."""
-
-    inputs: tuple[int, ...]
-    coefficients: np.ndarray
-    gain: float
-
-
-def _tested(inputs: tuple[int, ...], seen: np.ndarray, drawn: np.ndarray, tests: int) -> _Interaction | None:
-    """A score test of the sample's moments against draws from the estimate; both are (inputs, points, functions)."""
-    size = _TESTED.size if len(inputs) == 2 else 3
-    observed, expected = (reduce(row_kronecker, table[list(inputs), :, :size]) for table in (seen, drawn))
-    centre = expected.mean(axis=0)
-    gaps, count = observed.mean(axis=0) - centre, 1 / (1 / len(observed) + 1 / len(expected))
-    covariance = expected.T @ expected / len(expected) - np.outer(centre, centre)
-    degrees = np.indices([size] * len(inputs)).reshape(len(inputs), -1)
-    best = None
-    # Low degrees alone show a smooth dependence far sooner.
-    for highest in range(1, size):
-        used = np.flatnonzero(degrees.max(axis=0) <= highest)[1:]
-        solved = np.linalg.solve(covariance[np.ix_(used, used)] + 0.01 * np.eye(len(used)), gaps[used])
-        excess = count * solved @ gaps[used] - chdtri(len(used), 0.3 / tests)
-        if excess > (best[0] if best else 0):
-            best = excess, used, solved
-    if best is None:
-        return None
-    direction = np.zeros(len(gaps))
-    direction[best[1]] = best[2]
-    lengths = 0.7 ** np.arange(-1, 10)
-    logs = logsumexp(np.outer(lengths, (expected - centre) @ direction), axis=1) - np.log(len(expected))
-    length = lengths[np.argmax(lengths * (gaps @ direction) - logs)]
-    return _Interaction(inputs, (length * direction).reshape([size] * len(inputs)), best[0] / 2)
-
-
-def _missing(seen: np.ndarray, drawn: np.ndarray) -> list[_Interaction]:
-    """Pairs and triples of inputs whose joint law the estimate gets wrong, the worst first."""
-    dimension = len(seen)
-
-    def moments(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        flat, linear = table[..., 1:].transpose(1, 0, 2).reshape(table.shape[1], -1), table[..., 1]
-        thirds = [(linear * row) @ linear.T for row in linear] if dimension <= _MOST_FOR_TRIPLES else np.zeros(0)
-        return flat.T @ flat / len(flat), np.array(thirds) / len(flat)
-
-    seconds, thirds = (a - b for a, b in zip(moments(seen), moments(drawn)))
-    seconds = np.sum(seconds.reshape(dimension, _TESTED.size - 1, dimension, -1) ** 2, axis=(1, 3))
-    pairs = sorted(combinations(range(dimension), 2), key=lambda pair: -seconds[pair])
-    triples = sorted(combinations(range(len(thirds)), 3), key=lambda triple: -abs(thirds[triple]))
-    found = [_tested(pair, seen, drawn, len(pairs)) for pair in pairs[: 3 * dimension]]
-    paired = {each.inputs for each in found if each}
-    # A triple is tried only once its pairs are right, or it would take their credit.
-    alone = [triple for triple in triples[:dimension] if paired.isdisjoint(combinations(triple, 2))]
-    found += [_tested(triple, seen, drawn, 10 * len(triples)) for triple in alone]
-    return sorted(filter(None, found), key=lambda each: -each.gain)
-
-
-def _first_tree(dimension: int, interactions: Sequence[_Interaction]) -> Tree:
-    strengths = np.zeros((dimension, dimension))
-    for each in interactions:
-        strengths[np.ix_(each.inputs, each.inputs)] += each.gain
-    groups: list[object] = list(range(dimension))
-    for first, second, *_ in scipy.cluster.hierarchy.linkage(
-        1 / (1 + strengths[np.triu_indices(dimension, 1)]), "single"
-    ).astype(int):
-        groups.append([groups[first], groups[second]])
-    return Tree.from_nested(groups[-1])
 
 
 class _Fitter:
@@ -173,13 +101,13 @@ class _Fitter:
                 environment.cores[node] = self._step(environment)
         return environment.tensor()
 
-    def modulated(self, tensor: Tensor, interaction: _Interaction) -> Tensor:
+    def modulated(self, tensor: Tensor, interaction: Interaction) -> Tensor:
         """Times the root of the factor, as a few products of one function per input."""
         bases = [self._bases[index] for index in interaction.inputs]
         rules = [basis.rule(3 * basis.size) for basis in bases]
         table = interaction.coefficients
         for axis, (index, (scores, _)) in enumerate(zip(interaction.inputs, rules)):
-            table = along(_TESTED.values(scores * self._squeezes[index])[:, : table.shape[axis]], table, axis)
+            table = along(TESTED.values(scores * self._squeezes[index])[:, : table.shape[axis]], table, axis)
         roots = [np.sqrt(weights) for _, weights in rules]
         table = np.exp(table / 2) * reduce(np.multiply.outer, roots)
         # Successive singular value decompositions give the terms, of which the largest are kept.
@@ -237,14 +165,18 @@ def fit_density(
     squeezes = np.where(in_levels, 1.0, _squeezes(scores, size))
     bases = [ScoreBasis(kind, size) for kind in in_levels]
     fitter = _Fitter(scores, squeezes, bases, rng)
-    seen = np.array([_TESTED.values(column) for column in scores.T])
+    seen = np.array([TESTED.values(column) for column in scores.T])
 
-    def missing(draws: np.ndarray) -> list[_Interaction]:
-        return _missing(seen, np.array([_TESTED.values(column) for column in draws.T])) if dimension > 1 < size else []
+    def missing(draws: np.ndarray) -> list[Interaction]:
+        return (
+            missing_interactions(seen, np.array([TESTED.values(column) for column in draws.T]))
+            if dimension > 1 < size
+            else []
+        )
 
     draws = int(np.clip(3 * count, _DRAWS // 4, 2 * _DRAWS))
     found = missing(rng.standard_normal((draws, dimension)))
-    first = tree or (_first_tree(dimension, found) if dimension > 1 else Tree.balanced([0]))
+    first = tree or (first_tree(dimension, found) if dimension > 1 else Tree.balanced([0]))
     best = tensor = fitter.swept(Tensor.rank_one(first, list(map(_independent, bases, squeezes)), np.ones(1)), 3)
     merit, stalls = fitter.likelihood(best) - fitter.freedom, 0
     for _ in range(_ROUNDS):

@@ -9,7 +9,7 @@ import openturns as ot
 import scipy
 from scipy.special import ndtr, ndtri
 
-from otttn.api.checks import dependent_pair
+from otttn.api.laws.checks import dependent_pair
 
 _MOST_BINS = 120
 _MOST_LEVELS = 30

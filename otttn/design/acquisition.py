@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from otttn.bases.law import InputLaw
+from otttn.inference.data import Data, Observations
 from otttn.learning.judging import tail_heavy_points
-from otttn.learning.observations import Observations, Runs
 from otttn.learning.refinement import Fit
 from otttn.linear.designs import most_informative
 from otttn.linear.ridge import Ridge
@@ -26,7 +26,7 @@ def informative_points(fit: Fit, law: InputLaw, count: int, rng: np.random.Gener
     pool, weights = tail_heavy_points(law, _POOL, rng)
     own = fit.tangent(fit.data)
     boost = np.clip(3 / (np.linalg.norm(own, axis=1) + 1e-100), 1, 1e6)[:, None]
-    tangent = fit.tangent(Observations(Runs(pool, np.zeros((_POOL, 1)), np.ones(_POOL)), fit.data.bases))
+    tangent = fit.tangent(Observations(Data(pool, np.zeros((_POOL, 1)), np.ones(_POOL)), fit.data.bases))
     whitened = Ridge(own * boost, primal=True).whitened(tangent * boost)
     return pool[most_informative(whitened, weights / _POOL, min(count, _MOST_CHOSEN))]
 

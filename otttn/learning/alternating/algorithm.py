@@ -10,11 +10,11 @@ import numpy as np
 from otttn.bases.basis import Basis
 from otttn.bases.families import default_basis
 from otttn.bases.law import InputLaw
+from otttn.inference.data import Data, Observations
+from otttn.learning.alternating.sparsifying import sparsified
+from otttn.learning.alternating.sweeps import LARGEST_SOLVE, Sweeper
 from otttn.learning.combining import trimmed
-from otttn.learning.observations import Observations, Runs
 from otttn.learning.selection import Outcome, Record, Report, by_slope_heuristics, rms, simplest_of_the_best
-from otttn.learning.sparsifying import sparsified
-from otttn.learning.sweeps import LARGEST_SOLVE, Sweeper
 from otttn.network.algebra import added
 from otttn.network.constraints import Constraints, check_core_size
 from otttn.network.function import TensorFunction
@@ -41,7 +41,7 @@ class LearningOptions:
     regularisation: str = "none"
     selection: str = "cross-validation"
     complexity: str = "stored"
-    validation: Runs | None = None
+    validation: Data | None = None
 
     @property
     def is_automatic(self) -> bool:
@@ -138,7 +138,7 @@ def _bases_for(count: int, law: InputLaw, constraints: Constraints, tree: Tree) 
     return bases
 
 
-def _averaged_over_parts(tensor: Tensor, runs: Runs, like: Sweeper, size: int, rng: np.random.Generator) -> Tensor:
+def _averaged_over_parts(tensor: Tensor, runs: Data, like: Sweeper, size: int, rng: np.random.Generator) -> Tensor:
     """Near the optimum, the mean of the fits to a sample's parts is as good as its fit, in far less memory."""
     mean = tensor
     for done, rows in enumerate(np.array_split(rng.permutation(len(runs)), -(-len(runs) // size))):
@@ -148,7 +148,7 @@ def _averaged_over_parts(tensor: Tensor, runs: Runs, like: Sweeper, size: int, r
 
 
 def learn_by_sweeps(
-    runs: Runs,
+    runs: Data,
     law: InputLaw,
     constraints: Constraints,
     options: LearningOptions,

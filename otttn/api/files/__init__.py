@@ -1,0 +1,1 @@
+"""What is written to disk: results, their distributions and journals."""

@@ -1,0 +1,1 @@
+"""Graphs, printouts and progress."""

@@ -1,0 +1,1 @@
+"""Calling the simulator, within a budget and without losing a run."""

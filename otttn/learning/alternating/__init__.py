@@ -1,0 +1,1 @@
+"""The published method: alternating least squares, with adapted ranks and tree."""

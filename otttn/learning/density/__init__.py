@@ -1,0 +1,1 @@
+"""Density estimation with a squared network."""
