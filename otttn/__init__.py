@@ -20,7 +20,7 @@ from otttn.api.sobol import TreeTensorSobolIndices
 from otttn.api.tree import DimensionTree
 from otttn.api.validation import TreeTensorValidation
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AccuracyWarning",

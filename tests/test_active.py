@@ -110,7 +110,7 @@ def test_greedy_design_matches_brute_force():
     expected = []
     for _ in range(8):
         expected.append(min(set(range(30)) - set(expected), key=lambda k: integrated_variance([*expected, k])))
-    assert most_informative(features, probabilities, 8).tolist() == expected
+    assert most_informative(features.T @ features, 1.0, probabilities, 8).tolist() == expected
 
 
 @pytest.mark.parametrize("block", [None, 1])

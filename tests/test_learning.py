@@ -14,10 +14,11 @@ from scipy.optimize import approx_fprime
 import otttn
 from otttn import DimensionTree
 from otttn.bases.basis import polynomials
-from otttn.learning import automatic
+from otttn.inference import tuning
+from otttn.inference.covariances import SpectralCovariance, StationaryCovariance
 from otttn.learning.alternating import algorithm as alternating
-from otttn.learning.kernel import SpectralKernel, StationaryKernel
-from otttn.learning.selection import Record, by_slope_heuristics
+from otttn.learning.alternating.selection import by_slope_heuristics
+from otttn.learning.records import Record
 from otttn.linear.least_squares import lasso_order
 from otttn.linear.ridge import Ridge
 
@@ -57,15 +58,16 @@ def test_the_posterior_keeps_directions_that_its_gram_matrix_loses():
 @pytest.mark.parametrize("kind", ["spectral", "stationary", "oblique"])
 def test_kernel_gradients_and_expansions(kind):
     rng, bases = np.random.default_rng(0), [polynomials(UNIFORM, 20)] * 3
-    kernel = SpectralKernel(bases) if kind == "spectral" else StationaryKernel([UNIFORM] * 3, bases)
-    kernel = kernel.with_directions(rng.standard_normal((5, 3)), 2) if kind == "oblique" else kernel
+    kernel = SpectralCovariance(bases) if kind == "spectral" else StationaryCovariance.of([UNIFORM] * 3)
+    kernel = kernel.with_directions(rng.standard_normal((24, 3))) if kind == "oblique" else kernel
     x, slope, parameters = rng.uniform(-1, 1, (8, 3)), rng.standard_normal((8, 8)), kernel.start + 0.1
     gram, pullback = kernel.gram(parameters, kernel.features(x))
     expected = approx_fprime(parameters, lambda p: np.sum(slope * kernel.gram(p, kernel.features(x))[0]))
     assert_allclose(pullback(slope.copy()), expected, atol=1e-5)
     if kind != "oblique":
         tables = [basis.values(column) for basis, column in zip(bases, x.T)]
-        assert_allclose(kernel.expansion(parameters, x, slope[0]).values(tables), gram @ slope[0], atol=1e-8)
+        onto = () if kind == "spectral" else (bases, [UNIFORM] * 3)
+        assert_allclose(kernel.expansion(parameters, x, slope[0], *onto).values(tables), gram @ slope[0], atol=1e-8)
 
 
 def test_the_lasso_path_finds_a_sparse_support():
@@ -217,8 +219,8 @@ def test_a_sample_fitted_in_parts_is_as_good_as_one_fitted_whole(monkeypatch):
 
 
 def test_large_samples_hand_over_to_refinement_and_then_to_sweeps(monkeypatch):
-    for name, value in {"MOST_OPENED": 100, "_SUBSAMPLE": 60, "_MOST_REFINED": 150}.items():
-        monkeypatch.setattr(automatic, name, value)
+    for name, value in {"LARGEST_MATRIX": 60, "MOST_REFINED_RUNS": 150}.items():
+        monkeypatch.setattr(tuning, name, value)
     problem = Problem(SMOOTH.distribution, SMOOTH.formula, noise=0.01)
     result = fitted(problem, 6000)
     assert set(np.array(result.getCandidateHistory())[:, 3]) == {60, 150, 4800}

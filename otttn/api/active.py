@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
 import openturns as ot
 
 from otttn.api.algorithm import Algorithm
 from otttn.api.arguments import as_choice, as_positive
+from otttn.api.laws.checks import flat_outputs
 from otttn.api.laws.marginals import law_of
 from otttn.api.running.caller import MOST_CALLS, ModelCaller
 from otttn.api.study import Study
@@ -16,7 +16,7 @@ from otttn.design.accuracy import ActiveLearner, default_budget
 from otttn.design.campaign import Campaign
 from otttn.design.digits import DigitLearner
 from otttn.hopca.algorithm import DEFAULT_TOLERANCE, HopcaOptions
-from otttn.learning.selection import Record
+from otttn.learning.records import Record
 
 
 class HOPCAAlgorithm(Algorithm, ModelCaller):
@@ -79,7 +79,9 @@ class HOPCAAlgorithm(Algorithm, ModelCaller):
             def report(record: Record) -> None:
                 bar.set_postfix_str(f"estimated error {record.error:.1e}")
 
-            campaign = Campaign(oracle, law, constraints, rng, report)
+            campaign = Campaign(
+                oracle, law, constraints, "automatic" if self._is_searchable() else "alternating", rng, report
+            )
             settings = campaign, self._options, self._budget is not None
             if any(constraints.digits):
                 outcome = DigitLearner(*settings).run(self._refinement)
@@ -97,12 +99,9 @@ class HOPCAAlgorithm(Algorithm, ModelCaller):
             self._output_names,
             campaign.weights(x),
             self._settings(),
+            outcome.method,
+            given=outcome.posterior and outcome.posterior.with_errors(outcome.errors),
         )
-        flat = [name for name, column in zip(self._output_names, y.T) if np.all(column == column[0])]
-        if flat:
-            reason = (
-                f"All {len(y)} runs gave the same value of {', '.join(flat)}; it may still vary where none was made."
-            )
-            study = replace(study, warnings=[reason])
+        study = replace(study, warnings=flat_outputs(y, self._output_names))
         unset = self._budget is None and self._ranks is None
         self._finish(study, self._tolerance or (DEFAULT_TOLERANCE if unset else None))

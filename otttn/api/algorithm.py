@@ -148,6 +148,16 @@ class Algorithm(Verbose):
     def _is_tensorized(self) -> bool:
         return any(isinstance(family, TensorizedBasis) for family in self._families(self._bases))
 
+    def _is_searchable(self) -> bool:
+        """Whether the default learner can keep to the structure that was set."""
+        tree = self._tree and self._tree._tree
+        tensorized = [family for family in self._families(self._bases) if isinstance(family, TensorizedBasis)]
+        is_on_modes = tree is not None and tree.dimension > self._dimension
+        if tensorized and (self._ranks is not None or is_on_modes or any(each.interleaved for each in tensorized)):
+            return False
+        # Its kernel starts would not fit in the cores of a fixed tree with many children to a node.
+        return tree is None or self.getTreeAdaptation() or max(map(len, tree.children)) <= 3
+
     def _check_tree(self, tree: Tree, digits: Sequence[DigitOptions | None]) -> None:
         sizes, modes = {self._dimension}, ""
         if any(digits) and all(each.resolution for each in digits if each):

@@ -20,18 +20,21 @@ from otttn.api.arguments import (
     default_names,
     draw_seed,
 )
-from otttn.api.laws.checks import check_support, mismatches
+from otttn.api.labels import in_fitted_order, in_row_order, row_labels
+from otttn.api.laws.checks import check_support, flat_outputs, mismatches
 from otttn.api.laws.empirical import empirical_distribution
 from otttn.api.laws.marginals import law_of
-from otttn.api.pictures.display import progress_bar
+from otttn.api.pictures.display import listed, progress_bar
 from otttn.api.running.execution import ModelError, ModelRunner
 from otttn.api.study import Study
+from otttn.bases.law import InputLaw
 from otttn.design.oracle import Oracle, points_of
 from otttn.inference.data import Data
+from otttn.inference.outliers import outliers
 from otttn.learning.alternating.algorithm import LearningOptions
 from otttn.learning.alternating.sweeps import REGULARISATIONS
 from otttn.learning.fitting import fit
-from otttn.learning.selection import Record
+from otttn.learning.records import Record
 
 MOST_VALUES = 50_000_000
 
@@ -42,7 +45,7 @@ def _paired_tables(inputs: Any, outputs: Any, kind: str = "") -> tuple[np.ndarra
         raise ValueError(f"The {kind}input sample has {len(x)} rows, but the {kind}output sample has {len(y)}.")
     if len(x) < 2:
         raise ValueError(f"The {kind}sample has {len(x)} row{'s' * (len(x) != 1)}, but at least 2 are needed.")
-    return x, y
+    return x, in_row_order(y, outputs, row_labels(inputs), f"{kind}output sample")
 
 
 class TreeTensorAlgorithm(Algorithm):
@@ -73,7 +76,8 @@ class TreeTensorAlgorithm(Algorithm):
             raise ValueError(f"The input sample's columns {names} are not in the distribution's order, {own_names}.")
         self._input_names = input_names(self._dimension, names, own_names)
         self._output_names = column_names(outputSample) or default_names("y", self._y.shape[1])
-        self._weights = np.ones(len(self._x))
+        self._weights, self._labels = np.ones(len(self._x)), row_labels(inputSample)
+        self._removes_outliers = True
         self._options = LearningOptions()
 
     @staticmethod
@@ -128,17 +132,26 @@ class TreeTensorAlgorithm(Algorithm):
             raise ValueError(f"Weights cannot be negative, but that of row {values.argmin()} is {values.min()}.")
         if np.count_nonzero(values) < 2:
             raise ValueError(f"At least 2 weights must be positive, not {np.count_nonzero(values)}.")
-        self._weights = values
+        self._weights = in_row_order(values, weights, self._labels, "weights")
 
     def getWeights(self) -> ot.Point:
         return ot.Point(self._weights)
+
+    def setOutlierRemoval(self, remove: bool) -> None:
+        """By default a run whose output is far beyond any tail of the others, such as -9999, is named and left out."""
+        self._removes_outliers = bool(remove)
+
+    def getOutlierRemoval(self) -> bool:
+        return self._removes_outliers
 
     def setMethod(self, method: str) -> None:
         """``"automatic"``, the default learner, or ``"alternating"``, the published adaptive sweeps."""
         self._options = replace(self._options, method=as_choice(method, "method", ("automatic", "alternating")))
 
     def getMethod(self) -> str:
-        return self._options.method
+        """The one that ``run()`` will use. Some settings need the alternating method, whichever was set."""
+        is_default = replace(self._options, validation=None) == LearningOptions()
+        return "automatic" if is_default and self._is_searchable() else "alternating"
 
     def setRegularisation(self, kind: str) -> None:
         """How the alternating method solves a core: ``"none"``, ``"ridge"``, ``"lasso"`` or ``"working-sets"``.
@@ -176,11 +189,25 @@ class TreeTensorAlgorithm(Algorithm):
                 f"The validation sample has {x.shape[1]} inputs and {y.shape[1]} outputs, but the training sample has "
                 f"{self._dimension} and {self._y.shape[1]}."
             )
+        own_names = [] if self._distribution is None else [self._distribution.getDescription()]
+        x = in_fitted_order(x, column_names(inputSample), "validation input sample", self._input_names, *own_names)
+        if y.shape[1] > 1:
+            y = in_fitted_order(y, column_names(outputSample), "validation output sample", self._output_names)
         self._options = replace(self._options, validation=Data(x, y, np.ones(len(x))))
 
     def _settings(self) -> dict[str, Any]:
-        names = ("Method", "Regularisation", "ModelSelection", "ComplexityMeasure")
+        names = ("Method", "Regularisation", "ModelSelection", "ComplexityMeasure", "OutlierRemoval")
         return {**super()._settings(), **{name: getattr(self, f"get{name}")() for name in names}}
+
+    def _without_outliers(self, law: InputLaw, rng: np.random.Generator) -> tuple[np.ndarray, list[str]]:
+        """The weights, with zeros for the runs left out, and the warning that names those."""
+        found = outliers(Data(self._x, self._y, self._weights), law, rng) if self._removes_outliers else {}
+        rows = [f"row {row} ({self._output_names[k]} = {self._y[row, k]:.6g})" for row, k in sorted(found.items())]
+        reason = (
+            f"Left out as too far from all other outputs to be a heavy tail: {listed(rows)}. The result says nothing "
+            "of what the model does there. If such values are genuine, call setOutlierRemoval(False)."
+        )
+        return self._weights * ~np.isin(np.arange(len(self._x)), list(found)), [reason] * bool(found)
 
     def run(self) -> None:
         rng = np.random.default_rng(draw_seed())
@@ -189,14 +216,17 @@ class TreeTensorAlgorithm(Algorithm):
         if self._distribution is not None:
             check_support(self._x, law, self._input_names)
             reasons = mismatches(self._x, self._weights, distribution, law, self._input_names)
-        constraints = self._constraints(law)
+        constraints, options = self._constraints(law), replace(self._options, method=self.getMethod())
+        weights, removed = self._without_outliers(law, rng)
+        y = self._y[weights > 0]
+        reasons += removed + flat_outputs(y, self._output_names) * bool(np.all(y == y[0]))
         with progress_bar("Fitting", " candidates", self._verbose) as bar:
 
             def report(record: Record) -> None:
                 bar.set_postfix_str(f"{record.origin}: error {record.error:.1e}", refresh=False)
                 bar.update()
 
-            outcome = fit(Data(self._x, self._y, self._weights), law, constraints, self._options, rng, report)
+            outcome = fit(Data(self._x, self._y, weights), law, constraints, options, rng, report)
         study = Study(
             outcome.function,
             outcome.errors,
@@ -206,8 +236,10 @@ class TreeTensorAlgorithm(Algorithm):
             self._y,
             self._input_names,
             self._output_names,
-            self._weights,
+            weights,
             self._settings(),
+            outcome.method,
             reasons,
+            outcome.posterior,
         )
         self._finish(study, self._tolerance)

@@ -160,7 +160,7 @@ class TreeTensorReliabilityAlgorithm(ModelCaller):
             )
         x, y = oracle.runs(dimension)
         runs = x, y, self._input_names, self._output_names, design_weights(x, law.draw(4000))
-        study = Study(outcome.function, outcome.errors, outcome.history, self._distribution, *runs, {})
+        study = Study(outcome.function, outcome.errors, outcome.history, self._distribution, *runs, {}, outcome.method)
         reasons = self._reasons(learner.estimates[-1])
         metamodel = TreeTensorResult(study.with_warnings(None))
         self._result = TreeTensorReliabilityResult(learner.estimates, metamodel, reasons)

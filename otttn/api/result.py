@@ -13,19 +13,23 @@ import numpy as np
 import openturns as ot
 
 from otttn.analysis.moments import conditional_expectation, exact_moments
-from otttn.api.arguments import as_array, as_distribution, as_indices, as_integer, as_sample
+from otttn.api.arguments import as_array, as_distribution, as_indices, as_integer, as_sample, column_names, draw_seed
+from otttn.api.draws import Draw
+from otttn.api.files.posteriors import described_posterior, posterior_from
 from otttn.api.files.recipes import from_recipe, recipe_of
 from otttn.api.files.storage import Arrays, Header, packed, unpacked, write_atomically
+from otttn.api.labels import in_fitted_order, point_names
 from otttn.api.laws.dependence import integrated_moments, mean_square_gradient
-from otttn.api.laws.marginals import is_independent, law_of
+from otttn.api.laws.marginals import is_independent
 from otttn.api.metamodel import Metamodel
 from otttn.api.pictures import graphs
 from otttn.api.pictures.display import Summarised, Summary, shortened
 from otttn.api.study import Study
 from otttn.api.tree import DimensionTree
-from otttn.learning.selection import Record
-from otttn.learning.uncertainty import Uncertainty
+from otttn.learning.records import Record
 from otttn.network.function import TensorFunction
+
+MOST_DRAWS = 10_000
 
 
 class TreeTensorResult(Summarised, ot.MetaModelResult):
@@ -44,15 +48,18 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
 
     def _packed(self, header: Header, arrays: Arrays) -> bytes:
         study = self._study
+        sources, tables = described_posterior(study.posterior)
         header = {
             "inputs": study.input_names,
             "outputs": study.output_names,
             "warnings": study.warnings,
             "history": [astuple(record) for record in study.history],
             "settings": study.settings,
+            "method": study.method,
+            **sources,
             **header,
         }
-        arrays = {"x": study.x, "y": study.y, "weights": study.weights, "errors": study.errors, **arrays}
+        arrays = {"x": study.x, "y": study.y, "weights": study.weights, "errors": study.errors, **tables, **arrays}
         return packed(study.function, header, arrays)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -70,29 +77,43 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
         return Metamodel(self._study.function, self._study.input_names, self._study.output_names)
 
     def _points(self, points: Any) -> np.ndarray:
-        x, dimension = as_array(points, "points"), len(self._study.input_names)
+        study, x = self._study, as_array(points, "points")
+        dimension = len(study.input_names)
+        is_point = x.shape == (dimension,) and (dimension > 1 or point_names(points) == list(study.input_names))
         if x.ndim == 1:
             x = x[:, None] if dimension == 1 else x[None]
         if x.ndim != 2 or x.shape[1] != dimension:
             raise ValueError(f"The metamodel has {dimension} inputs, but the points have shape {np.shape(points)}.")
-        return x
+        if isinstance(points, np.ndarray | list):
+            return x
+        names = point_names(points) if is_point else column_names(points)
+        return in_fitted_order(x, names, "points", study.input_names, study.distribution.getDescription())
 
     def predict(self, points: Any) -> np.ndarray:
-        """The outputs at many points, as a (points, outputs) array."""
+        """The outputs at many points, as a (points, outputs) array. Named columns are matched by name."""
         return self._study.function(self._points(points))
-
-    @cached_property
-    def _uncertainty(self) -> Uncertainty:
-        rng = np.random.default_rng(0)
-        return Uncertainty(self._study.runs, law_of(self._study.distribution, rng), rng)
 
     def predictStandardDeviation(self, points: Any) -> np.ndarray:
         """How far a new run may be from the prediction, noise included, as a (points, outputs) array.
 
         It is least near the runs, and its mean square under the distribution matches the error estimate.
         """
-        white, smooth = np.array([(part.white, part.smooth) for part in self._study.error_parts]).T
-        return np.sqrt(white + np.outer(self._uncertainty(self._points(points)), smooth)) * self._study.deviations
+        posterior = self._study.posterior
+        return np.sqrt(posterior.variances(self._points(points)) + posterior.noise) * posterior.scale
+
+    def getPosteriorMetaModels(self, count: int) -> list[ot.Function]:
+        """Functions that the runs cannot tell from the metamodel, drawn at random from its posterior.
+
+        The scatter of any quantity computed on them shows how well the runs determine it.
+        """
+        study, count = self._study, as_integer(count, "number of metamodels", 1, MOST_DRAWS)
+        return [
+            ot.Function(Draw(study.posterior, draw_seed(), study.input_names, study.output_names)) for _ in range(count)
+        ]
+
+    def getMethod(self) -> str:
+        """What produced the network: ``"automatic"``, ``"alternating"`` or one pass of ``"hopca"``."""
+        return self._study.method
 
     def getDistribution(self) -> ot.Distribution:
         return as_distribution(self._study.distribution)
@@ -175,6 +196,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
                 study,
                 function=study.function.marginal(chosen),
                 errors=study.errors[chosen],
+                given=study.given and study.given.marginal(chosen),
                 y=study.y[:, chosen],
                 output_names=[study.output_names[index] for index in chosen],
             )
@@ -200,6 +222,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
                 x=study.x[:, kept],
                 input_names=[study.input_names[index] for index in kept],
                 settings={},
+                given=None,
             )
         )
 
@@ -236,6 +259,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
     def _summary(self) -> Summary:
         study = self._study
         facts = {
+            "method": study.method,
             "runs": str(len(study.x)),
             "inputs": shortened(", ".join(study.input_names)),
             "tree": shortened(str(self.getTree())),
@@ -263,9 +287,9 @@ def _result_from(
         raise ValueError("its names, distribution and network do not fit together")
     history = [Record(*fields) for fields in header["history"]]
     runs = arrays["x"], arrays["y"], inputs, outputs, arrays["weights"]
-    result = TreeTensorResult(
-        Study(function, arrays["errors"], history, distribution, *runs, dict(header["settings"]), warnings)
-    )
+    posterior = posterior_from(function, header, arrays) if header["version"] > 2 else None
+    account = dict(header["settings"]), str(header["method"]), warnings, posterior
+    result = TreeTensorResult(Study(function, arrays["errors"], history, distribution, *runs, *account))
     if "mean" in arrays:
         result._moments = arrays["mean"], arrays["factor"]
     return result

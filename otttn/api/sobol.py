@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import openturns as ot
 
 from otttn.analysis.interactions import largest_interactions
+from otttn.analysis.intervals import share_shifts
 from otttn.analysis.sobol import VarianceShares
 from otttn.api.arguments import AccuracyWarning, as_indices, as_integer, as_level
 from otttn.api.laws.marginals import is_independent
 from otttn.api.pictures import graphs
 from otttn.api.pictures.display import MOST_ROWS, Summarised, Summary
 from otttn.api.result import TreeTensorResult, study_of
+from otttn.inference import tuning
+from otttn.linear.factorisations import one_blas_thread
+from otttn.linear.precision import ROUNDING
 
 MOST_INTERACTIONS = 500
-# Main effects are what runs determine best, so they hold little of the metamodel's error.
-_FIRST_ORDER_REACH = 0.2
+_DRAWS = 400
+_POINTS = 4000
+_MOST_RESOLVED = 100
 
 
 class TreeTensorSobolIndices(Summarised):
@@ -38,6 +44,7 @@ class TreeTensorSobolIndices(Summarised):
                 "Shapley effects stay meaningful under dependence: use TreeTensorShapleyEffects."
             )
         self._shares, self._level = self._study.shares, 0.95
+        self._shifts: dict[int, np.ndarray] = {}
 
     def _group(self, indices: int | Sequence[int]) -> list[int]:
         return as_indices(indices, "input index", len(self._study.input_names))
@@ -104,15 +111,27 @@ class TreeTensorSobolIndices(Summarised):
     def getConfidenceLevel(self) -> float:
         return self._level
 
+    def _drawn_shifts(self, shares: VarianceShares, output: int) -> np.ndarray:
+        """Always from the same draws, so that a result has one set of intervals."""
+        posterior, rng = self._study.posterior.marginal([output]), np.random.default_rng(0)
+        function, draws = posterior.mean, posterior.draws(_DRAWS, rng)
+        function = replace(function, offset=np.zeros(1), scale=function.scale / posterior.scale)
+        doubts = shares.total_order + posterior.unseen_by_input(0)
+        resolved = np.argsort(-doubts, kind="stable")[:_MOST_RESOLVED].tolist()
+        points = self._study.law.stratified(_POINTS, rng)
+        with one_blas_thread():
+            return share_shifts(function, shares, lambda x: draws(x)[..., 0], posterior.spreads[0], points, resolved)
+
     def _bounds(self, shares: VarianceShares, output: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        parts = self._study.error_parts[int(output)]
-        return [
-            parts.interval(shares.first_order, self._level, _FIRST_ORDER_REACH),
-            parts.interval(shares.total_order, self._level, 1.0),
-        ]
+        if int(output) not in self._shifts:
+            self._shifts[int(output)] = self._drawn_shifts(shares, int(output))
+        # An error may as well be something that the fit has and the model lacks, so shifts count both ways.
+        widths = tuning.INDEX_WIDTH * np.quantile(np.abs(self._shifts[int(output)]), self._level, axis=-1) + ROUNDING
+        indices = np.array([shares.first_order, shares.total_order])
+        return list(zip(np.maximum(indices - widths, 0), np.minimum(indices + widths, 1)))
 
     def getFirstOrderIndicesInterval(self, marginalIndex: int = 0) -> ot.Interval:
-        """For each input, where the true model's index lies, given the metamodel's estimated error."""
+        """For each input, where the true model's index lies, given the metamodel's posterior."""
         return ot.Interval(*self._bounds(self._shares(marginalIndex), marginalIndex)[0])
 
     def getTotalOrderIndicesInterval(self, marginalIndex: int = 0) -> ot.Interval:

@@ -11,22 +11,33 @@ import numpy as np
 import openturns as ot
 
 from otttn.analysis.grouping import by_input
-from otttn.analysis.intervals import ErrorParts
 from otttn.analysis.moments import exact_moments
 from otttn.analysis.sobol import VarianceShares
 from otttn.api.arguments import as_integer
+from otttn.api.laws.marginals import law_of
+from otttn.api.pictures.display import listed
+from otttn.bases.law import InputLaw
+from otttn.inference.conditioning import posterior_with
 from otttn.inference.data import Data
-from otttn.learning.fitting import Units
-from otttn.learning.selection import Record
+from otttn.inference.posterior import Posterior
+from otttn.inference.preparation import Units
+from otttn.learning.records import Record
 from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
 
 _POOR_ERROR = 0.1**0.5
+# A design is blamed once what it cannot see is this share of the squared error, and this large.
+_UNSEEN_SHARE = 0.3
+_LEAST_UNSEEN = 0.03
+_LEAST_BLAME = 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """With its `weights` the sample stands for the distribution; `settings` are the algorithm's, as plain data."""
+    """With its `weights` the sample stands for the distribution; `settings` are the algorithm's, as plain data.
+
+    `given` is the posterior, where the fit made one. The `errors` are its own, or what fresh runs made of those.
+    """
 
     function: TensorFunction
     errors: np.ndarray
@@ -38,11 +49,21 @@ class Study:
     output_names: Sequence[str]
     weights: np.ndarray
     settings: dict[str, Any]
+    method: str
     warnings: Sequence[str] = ()
+    given: Posterior | None = None
 
     def with_warnings(self, tolerance: float | None) -> Study:
         reasons, worst = list(self.warnings), int(np.argmax(self.errors))
         error, name = self.errors[worst], self.output_names[worst]
+        unseen = self.given.unseen_by_input(worst) if self.given else np.zeros(1)
+        if unseen.sum() > max(_UNSEEN_SHARE * error**2, _LEAST_UNSEEN**2):
+            order = np.argsort(-unseen, kind="stable")[: np.count_nonzero(unseen > _LEAST_BLAME * unseen.max())]
+            reasons.append(
+                f"The design under-samples {listed([self.input_names[index] for index in order])}: the runs cannot show "
+                f"what {name} does between their levels, past their range or as they vary together. That is "
+                f"{min(unseen.sum() / error**2, 1):.0%} of the estimated squared error; runs at other values would lower it."
+            )
         if error > _POOR_ERROR:
             reasons.append(
                 f"The metamodel of {name} is poor: its estimated error is {error:.2g} (Q2 = {1 - error**2:.2f}). "
@@ -64,7 +85,7 @@ class Study:
 
     @cached_property
     def deviations(self) -> np.ndarray:
-        """Of the outputs in the runs: what the error estimates are relative to."""
+        """Of the outputs in the runs."""
         return Units.of(self.runs.y, self.runs.weights).scale
 
     def errors_of(self, predictions: np.ndarray) -> np.ndarray:
@@ -72,10 +93,15 @@ class Study:
         return np.sqrt(self.runs.mean(((self.runs.y - predictions) / self.deviations) ** 2))
 
     @cached_property
-    def error_parts(self) -> list[ErrorParts]:
-        runs, training = self.runs, self.errors_of(self.function(self.runs.x))
-        count = len(runs) / np.mean(runs.weights**2)
-        return [ErrorParts.of(error, own, count) for error, own in zip(self.errors, training)]
+    def law(self) -> InputLaw:
+        return law_of(self.distribution, np.random.default_rng(0))
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        if self.given:
+            return self.given
+        rng = np.random.default_rng(0)
+        return posterior_with(self.function, self.runs, law_of(self.distribution, rng), self.errors, rng)
 
     @cached_property
     def _shares(self) -> dict[int, VarianceShares]:

@@ -14,16 +14,24 @@ from otttn.api.pictures import graphs
 from otttn.api.pictures.display import Summarised, Summary, progress_bar
 from otttn.api.result import TreeTensorResult, study_of
 from otttn.api.study import Study
+from otttn.inference.preparation import normal_scores, twins
 
 
-def _held_out_predictions(study: Study, folds: int) -> np.ndarray:
-    """Copies of a point are held out together."""
-    places = np.unique(study.runs.x + 0.0, axis=0, return_inverse=True)[1].ravel()
-    distinct = places.max() + 1
-    if distinct < folds or distinct - -(-distinct // folds) < 2:
-        raise ValueError(f"The result has {distinct} distinct runs, too few for {folds} folds.")
-    runs, predictions = study.runs, np.empty_like(study.runs.y)
-    fold_of = np.random.default_rng(draw_seed()).permutation(distinct)[places] % folds
+def _groups(study: Study) -> tuple[np.ndarray, str]:
+    """A number for each run, the same for those that would vouch for one another, and what they are."""
+    runs, unseen = study.runs, study.posterior.unseen_by_input(int(np.argmax(study.errors)))
+    scores = normal_scores(study.law, runs.x)
+    copies = np.unique(twins(scores), return_inverse=True)[1]
+    for index in np.argsort(-unseen)[: np.count_nonzero(unseen > study.errors.max() ** 2 / (3 * len(unseen)))]:
+        levels = np.unique(scores[:, index].round(3), return_inverse=True)[1]
+        # On a grid, the other runs at a level tell all that a single run there could.
+        if 0 < levels.max() < copies.max() / 3 and not study.law.marginals[index].is_discrete:
+            return levels, f"levels of {study.input_names[index]}"
+    return copies, "runs"
+
+
+def _held_out_predictions(study: Study, fold_of: np.ndarray) -> np.ndarray:
+    runs, predictions, folds = study.runs, np.empty_like(study.runs.y), fold_of.max() + 1
     with progress_bar("Validating", " folds", None, folds) as bar, warnings.catch_warnings():
         warnings.simplefilter("ignore", AccuracyWarning)
         for fold in range(folds):
@@ -31,6 +39,7 @@ def _held_out_predictions(study: Study, folds: int) -> np.ndarray:
             algorithm = TreeTensorAlgorithm(runs.x[~held], runs.y[~held], study.distribution)
             algorithm._restore(study.settings)
             algorithm.setWeights(runs.weights[~held])
+            algorithm.setOutlierRemoval(False)
             algorithm.setVerbose(False)
             algorithm.run()
             predictions[held] = algorithm.getResult().predict(runs.x[held])
@@ -41,6 +50,7 @@ def _held_out_predictions(study: Study, folds: int) -> np.ndarray:
 class TreeTensorValidation(Summarised, ot.MetaModelValidation):
     """K-fold cross-validation, with the getters of ``ot.MetaModelValidation``.
 
+    Twin runs are held out together, and so are whole levels of an input where the design is a grid.
     Each fold repeats the whole fit, the choice of bases, ranks and tree included, with the settings
     that the result was built with. That takes about as many times as long as there are folds.
 
@@ -54,7 +64,13 @@ class TreeTensorValidation(Summarised, ot.MetaModelValidation):
 
     def __init__(self, result: TreeTensorResult, folds: int = 5) -> None:
         study, folds = study_of(result), as_integer(folds, "number of folds", 2)
-        self.__setstate__((result, folds, _held_out_predictions(study, folds)))
+        groups, kind = _groups(study)
+        count = groups.max() + 1
+        folds = folds if kind == "runs" else min(folds, int(count))
+        fold_of = np.random.default_rng(draw_seed()).permutation(count)[groups] % folds
+        if count < folds or (kind == "runs" and count - -(-count // folds) < 2):
+            raise ValueError(f"The result has {count} distinct runs, too few for {folds} folds.")
+        self.__setstate__((result, folds, _held_out_predictions(study, fold_of)))
 
     def __getstate__(self) -> tuple[TreeTensorResult, int, np.ndarray]:
         return self._result, self._folds, self._predictions
@@ -76,8 +92,13 @@ class TreeTensorValidation(Summarised, ot.MetaModelValidation):
         return self._folds
 
     def getErrorEstimate(self) -> ot.Point:
-        """For each output, the held-out RMS error over its standard deviation: sqrt(1 - Q2)."""
-        return ot.Point(self._study.errors_of(self._predictions))
+        """For each output, the held-out RMS error over its standard deviation: sqrt(1 - Q2).
+
+        It is no less than the error in what the design cannot see, which no part of its runs could show.
+        """
+        study = self._study
+        unseen = [study.posterior.unseen_by_input(k).sum() ** 0.5 for k in range(len(study.errors))]
+        return ot.Point(np.maximum(study.errors_of(self._predictions), unseen))
 
     def computeR2Score(self) -> ot.Point:
         return ot.Point(1 - np.square(self.getErrorEstimate()))
@@ -98,4 +119,6 @@ class TreeTensorValidation(Summarised, ot.MetaModelValidation):
             for name, error, own in zip(self._study.output_names, self.getErrorEstimate(), self._study.errors)
         ]
         header = ["output", "held-out error", "Q2", "the result's own estimate"]
-        return Summary("Cross-validation", {"folds": str(self._folds)}, header, rows)
+        return Summary(
+            "Cross-validation", {"folds": str(self._folds), "held out": _groups(self._study)[1]}, header, rows
+        )

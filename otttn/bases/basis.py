@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ import scipy.linalg
 from otttn.bases.coordinate import IDENTITY, Coordinate
 from otttn.bases.measure import Measure
 from otttn.bases.piece import Piece, orthonormal_piece
-from otttn.kernels.machine import AFFINE, COSINE
+from otttn.kernels.machine import AFFINE, CLIP, COSINE
 from otttn.kernels.program import Assembler, Program, Rows
 
 
@@ -20,11 +20,13 @@ from otttn.kernels.program import Assembler, Program, Rows
 class Basis:
     """Orthonormal functions of one input, the constant first: the pieces' values times `mixing`.
 
-    Plain polynomials are a single piece and need no mixing.
+    Plain polynomials are a single piece and need no mixing. Past its `limits`, which lie outside the
+    support, every function keeps the value that it has there.
     """
 
     pieces: tuple[Piece, ...]
     mixing: np.ndarray | None = None
+    limits: tuple[float, float] | None = None
 
     @property
     def size(self) -> int:
@@ -52,8 +54,14 @@ class Basis:
         if size >= self.size:
             return self
         if self.mixing is None:
-            return Basis((self.pieces[0].truncated(size),))
-        return Basis(self.pieces, self.mixing[:, :size])
+            return replace(self, pieces=(self.pieces[0].truncated(size),))
+        return replace(self, mixing=self.mixing[:, :size])
+
+    def is_within_limits(self, x: np.ndarray) -> np.ndarray | bool:
+        return self.limits is None or ~((x < self.limits[0]) | (x > self.limits[1]))
+
+    def _emit_limited(self, assembler: Assembler, x: Rows) -> Rows:
+        return x if self.limits is None else assembler.warp(x, CLIP, *self.limits)
 
     def piece_rows(self) -> list[slice]:
         """Each piece's rows in the mixing matrix."""
@@ -61,7 +69,7 @@ class Basis:
         return [slice(int(stop) - piece.size, int(stop)) for piece, stop in zip(self.pieces, stops)]
 
     def emit_pieces(self, assembler: Assembler, x: Rows) -> Rows:
-        out = assembler.reserve(sum(piece.size for piece in self.pieces))
+        x, out = self._emit_limited(assembler, x), assembler.reserve(sum(piece.size for piece in self.pieces))
         for piece, rows in zip(self.pieces, self.piece_rows()):
             piece.emit(assembler, x, Rows(out.start + rows.start, piece.size))
         return out
@@ -76,7 +84,7 @@ class Basis:
             and warps
             and warps[-1].kind == AFFINE
         ):
-            argument = Coordinate(warps[:-1]).emit(assembler, x)
+            argument = Coordinate(warps[:-1]).emit(assembler, self._emit_limited(assembler, x))
             return assembler.series(argument, warps[-1].shift, warps[-1].scale, piece.steps, coefficients)
         values = self.emit_pieces(assembler, x)
         sums = assembler.apply(coefficients, [values])
@@ -94,14 +102,15 @@ class Basis:
 
     def derivatives(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """First and second derivatives in the input."""
-        first, second = [], []
+        first, second, within = [], [], np.reshape(self.is_within_limits(x), (-1, 1))
+        x = x if self.limits is None else x.clip(*self.limits)
         for piece in self.pieces:
             _, slope, bend = (term[:, None] for term in piece.coordinate.jet(x))
             differentiation = piece.differentiation()
             once = piece.values(x) @ differentiation
             first.append(once * slope)
             second.append(once @ differentiation * slope**2 + once * bend)
-        return np.hstack(first) @ self.matrix, np.hstack(second) @ self.matrix
+        return np.hstack(first) @ self.matrix * within, np.hstack(second) @ self.matrix * within
 
 
 def polynomials(measure: Measure, degree: int, coordinate: Coordinate = IDENTITY) -> Basis:

@@ -11,10 +11,11 @@ from otttn.bases.basis import Basis, orthonormalised, polynomials
 from otttn.bases.coordinate import IDENTITY, Coordinate
 from otttn.bases.measure import Measure
 from otttn.bases.piece import Piece, orthonormal_piece
-from otttn.kernels.machine import ARCSINH, LOGARITHM, ROOT, SATURATION
+from otttn.kernels.machine import AFFINE, ARCSINH, LOGARITHM, ROOT, SATURATION
 
 # The order of a knot where the slope is infinite.
 CUSP = -1
+CUSP_POWERS = (0.25, 0.5, 0.75)
 _CUSP_TERMS = ((2, 1), (3, 1), (1, 1), (4, 1), (2, -1), (3, -1), (6, 1), (6, -1), (1, -1), (5, 1), (5, -1))
 
 
@@ -30,10 +31,15 @@ def logarithm(measure: Measure, pole: float) -> Coordinate:
     return IDENTITY.then(LOGARITHM, pole, 1 / ((closest / 4 if closest > 0 else 0.03) * (measure.median - pole)))
 
 
+def standardised(measure: Measure, coordinate: Coordinate, kind: int = AFFINE, width: float = 1.0) -> Coordinate:
+    """The coordinate's distance from the median in `width` spreads, then warped by a function of that kind."""
+    low, middle, high = coordinate(measure.quantile(np.array([0.1587, 0.5, 0.8413])))
+    return coordinate.then(kind, middle, 2 / (width * (abs(high - low) or 2 * measure.spread)))
+
+
 def saturating(measure: Measure, coordinate: Coordinate, width: float) -> Coordinate:
     """The coordinate, levelling off `width` spreads from the median: its polynomials are bounded."""
-    low, middle, high = coordinate(measure.quantile(np.array([0.1587, 0.5, 0.8413])))
-    return coordinate.then(SATURATION, middle, 2 / (width * (abs(high - low) or measure.spread)))
+    return standardised(measure, coordinate, SATURATION, width)
 
 
 def reach(measure: Measure, coordinate: Coordinate) -> float:
@@ -64,10 +70,19 @@ def physical_coordinate(measure: Measure) -> Coordinate:
     return logarithm(measure, 0.0) if away and not measure.is_discrete else natural_coordinate(measure)
 
 
-def bounded_coordinate(measure: Measure) -> Coordinate:
+def bounded_coordinate(measure: Measure, width: float = 3.0) -> Coordinate:
     """One whose polynomials cannot run away in the tails."""
     natural = natural_coordinate(measure)
-    return saturating(measure, natural, 3.0) if reach(measure, natural) > 3 else natural
+    return saturating(measure, natural, width) if reach(measure, natural) > 3 else natural
+
+
+def wide_coordinate(measure: Measure) -> Coordinate:
+    """Bounded, but nearly linear wherever runs are likely."""
+    return bounded_coordinate(measure, 6.0)
+
+
+def plain_coordinate(measure: Measure) -> Coordinate:
+    return IDENTITY
 
 
 def coordinates(measure: Measure) -> list[Coordinate]:

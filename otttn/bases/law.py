@@ -22,6 +22,9 @@ class InputLaw:
     def dimension(self) -> int:
         return len(self.marginals)
 
+    def marginal(self, kept: Sequence[int]) -> InputLaw:
+        return InputLaw([self.marginals[i] for i in kept], lambda count: self.draw(count)[:, kept], self.independent)
+
     def stratified(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """A Latin hypercube under the product of the marginals."""
         return np.column_stack(

@@ -104,6 +104,11 @@ class Measure:
         inside = (self.panels[panel, 0] <= between) & (between <= self.panels[panel, 1])
         return np.where(inside & ~np.isin(nearest, self.atoms), between, nearest)
 
+    def level(self, x: np.ndarray | float) -> np.ndarray:
+        """About the probability under x, with half of an atom's own. It is continuous even for a discrete law."""
+        nodes, cumulated, weights = self._levels
+        return np.interp(x, nodes, cumulated - weights / 2)
+
     def exact_quantile(self, levels: np.ndarray) -> np.ndarray:
         """To rounding error, at the price of a root search for each level."""
         if self.is_discrete:

@@ -143,7 +143,7 @@ def _coordinates(x: np.ndarray) -> Iterator[tuple[Normaliser, int]]:
     )
     for width in (line.width, 3 * spread, spread):
         yield from ((replace(line, low=low, width=width), 1) for low in lows + [0.0] * bool(x[0] > 0))
-        yield from ((replace(line, high=high, width=width), 1) for high in highs)
+        yield from ((replace(line, high=high, width=width), 1) for high in highs + [0.0] * bool(x[-1] < 0))
     yield from ((replace(line, low=low, high=high), 2) for low in lows[:4] for high in highs[:4])
 
 
@@ -157,7 +157,7 @@ def fit_normaliser(sample: np.ndarray) -> Normaliser:
         options.append((np.log(t.std()) - log_slopes.mean() + count * charge, option, count))
     # With several modes, one normal law misjudges the coordinates, so the best of each kind goes on.
     kinds = {
-        (count, option.low > -np.inf, option.width > 10 * x.std()): (option, count)
+        (count, option.low > -np.inf, option.high < np.inf, option.width > 10 * x.std()): (option, count)
         for _, option, count in sorted(options, key=lambda o: -o[0])
     }
     box = next(option for _, option, count in options if count == 2)

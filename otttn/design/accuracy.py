@@ -11,7 +11,7 @@ from otttn.design.acquisition import spread_points
 from otttn.design.campaign import Campaign, check_size
 from otttn.hopca.algorithm import DEFAULT_TOLERANCE, Hopca, HopcaOptions
 from otttn.learning.alternating.sweeps import LARGEST_SOLVE
-from otttn.learning.selection import Outcome, Record
+from otttn.learning.records import Outcome, Record
 from otttn.network.constraints import Constraints
 
 EXACT = 1e-9

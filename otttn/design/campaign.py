@@ -11,12 +11,15 @@ from otttn.bases.law import InputLaw
 from otttn.design.acquisition import design_weights, next_points
 from otttn.design.oracle import BudgetError, Oracle, keys_of
 from otttn.hopca.algorithm import Hopca
-from otttn.inference.data import Data
+from otttn.inference.continuation import limited
+from otttn.inference.data import Data, rms
+from otttn.inference.posterior import Posterior
+from otttn.inference.preparation import Units, prepared
+from otttn.inference.probes import probes_of
 from otttn.learning.alternating.algorithm import LearningOptions
 from otttn.learning.automatic import Learner
-from otttn.learning.fitting import Units, in_user_units, is_searchable, learned
-from otttn.learning.judging import tail_heavy_points
-from otttn.learning.selection import Outcome, Record, Report, ignore, rms
+from otttn.learning.fitting import concluded, learned
+from otttn.learning.records import Outcome, Record, Report, ignore
 from otttn.linear.factorisations import one_blas_thread
 from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
@@ -30,9 +33,17 @@ class Campaign:
     """Errors are over each function's own deviation, since chosen runs do not show the model's."""
 
     def __init__(
-        self, oracle: Oracle, law: InputLaw, constraints: Constraints, rng: np.random.Generator, report: Report
+        self,
+        oracle: Oracle,
+        law: InputLaw,
+        constraints: Constraints,
+        method: str,
+        rng: np.random.Generator,
+        report: Report,
     ) -> None:
         self.oracle, self.law, self.constraints, self.rng, self._report = oracle, law, constraints, rng, report
+        self._method = method
+        self._posterior: Posterior | None = None
         self.history: list[Record] = []
         self._sample = law.draw(4000)
         self._learner: Learner | None = None
@@ -65,36 +76,34 @@ class Campaign:
         missed = np.abs(residuals) > 1e-13 * np.abs(y)
         return np.where(deviations > 0, residuals / np.where(deviations > 0, deviations, function.scale), missed) ** 2
 
-    def _recorded(self, origin: str, function: TensorFunction, errors: np.ndarray) -> Outcome:
+    def _recorded(self, origin: str, outcome: Outcome) -> Outcome:
+        function, error = outcome.function, float(outcome.errors.max())
         training = rms(np.sqrt(self._squared_errors(function, *self.runs())))
-        self.history.append(Record(origin, function.tensor.storage, training, float(errors.max()), self.oracle.count))
+        self.history.append(Record(origin, function.tensor.storage, training, error, self.oracle.count))
         self._report(self.history[-1])
-        return Outcome(function, errors, self.history)
+        return replace(outcome, history=self.history)
 
-    def one_pass(self, algorithm: Hopca, expected: float | None = None) -> Outcome | None:
+    def one_pass(self, algorithm: Hopca) -> Outcome | None:
         """HOPCA alone, or None if the budget ends first. The runs that its root does not reproduce tell its error.
 
-        On digits they crowd at singularities and tell nothing, so the `expected` error stands until it is checked.
+        On digits they crowd at singularities and tell nothing, so the pass's own account stands until it is checked.
         """
         try:
             function = algorithm.run()
         except BudgetError:
             return None
-        if expected is not None:
-            return self._recorded("hopca", function, np.full(function.tensor.outputs, expected))
-        x, y = self.runs()
+        (x, y), errors = self.runs(), algorithm.own_errors(function)
         fitted = set(keys_of(algorithm.fitted_points))
         unseen = np.array([key not in fitted for key in keys_of(x)])
-        if not unseen.any():
-            return self._recorded("hopca", function, algorithm.last_terms(function))
-        squares = self._squared_errors(function, x[unseen], y[unseen])
-        weights = self.weights(x[unseen]) ** 2
-        return self._recorded("hopca", function, np.sqrt(np.average(squares, 0, weights)))
+        if unseen.any() and function.encoding is None:
+            squares = self._squared_errors(function, x[unseen], y[unseen])
+            errors = np.sqrt(np.average(squares, 0, self.weights(x[unseen]) ** 2))
+        return self._recorded("hopca", Outcome(limited(function, self.law, errors.max()), errors, (), "hopca"))
 
     def checked(self, outcome: Outcome, size: int = 0) -> Outcome:
         """With an estimate that takes fresh random runs into account, if the budget leaves any."""
-        x, weights = tail_heavy_points(self.law, max(size, check_size(self.oracle.count)), self.rng)
-        x = self.oracle.affordable(x)
+        probes = probes_of(self.law, max(size, check_size(self.oracle.count)), self.rng)
+        x, weights = self.oracle.affordable(probes.x), probes.weights
         if not len(x):
             return outcome
         squares = self._squared_errors(outcome.function, x, self.oracle(x))
@@ -102,7 +111,7 @@ class Campaign:
         seen = np.sqrt(np.minimum(np.average(squares, 0, weights[: len(x)]), 1))
         # A few runs can prove an estimate too low, but they rarely meet the worst errors, so hardly too high.
         errors = np.maximum(seen, np.sqrt(0.25 * seen**2 + 0.75 * outcome.errors**2))
-        return self._recorded("check", outcome.function, errors)
+        return self._recorded("check", replace(outcome, errors=errors))
 
     def fitted(self, goal: float, effort: float, fresh: bool = False) -> Outcome:
         """On all the runs, going on from the last fit; the starts are tried again whenever the runs have doubled."""
@@ -111,25 +120,22 @@ class Campaign:
         units = Units.of(y, raw.weights)
         if self._learner is None or self._units is None or not units.is_like(self._units):
             constraints = replace(self.constraints, tolerance=0.3 * goal)
-            self._learner = Learner(self.law, constraints, self.rng, ignore, designed=True)
+            self._learner = Learner(self.law, constraints, self.rng, ignore)
             self._units, self._fresh_at = units, 0
         if fresh := fresh or len(x) >= 2 * self._fresh_at or not self._learner.is_led_by_heads:
             self._fresh_at = len(x)
-        runs = self._units.reduced(raw)
+        runs, options = prepared(raw, self.law, self.rng, self._units), LearningOptions(self._method)
         with one_blas_thread():
-            if is_searchable(self.constraints) and not any(self.constraints.digits):
-                outcome = self._learner.fit(runs, None, effort, fresh)
+            if self._method == "automatic" and not any(self.constraints.digits):
+                outcome = self._learner.fit(runs.data, None, effort, fresh)
             else:
-                outcome = learned(runs, self.law, self.constraints, LearningOptions(), self.rng, ignore)
-        outcome = in_user_units(outcome, self._units, runs)
-        errors = outcome.errors * self._units.scale
-        deviations = np.hypot(self._deviations(outcome.function), errors)
-        return self._recorded("fit", outcome.function, errors / np.where(deviations > 0, deviations, 1.0))
+                outcome = learned(runs.data, self.law, self.constraints, options, self.rng, ignore)
+            outcome = concluded(outcome, runs, self.law, self.rng, are_chosen=True)
+        self._posterior = outcome.posterior
+        return self._recorded("fit", outcome)
 
     def best_points(self, count: int) -> np.ndarray:
-        heads = [own[0] for own in self._learner.heads.values() if own] if self._learner else []
-        errors = np.array([head.candidate.error for head in heads]) + 1e-300
-        # The poorer a fit, the less its idea of where to look is worth.
-        shares = 0.8 * errors / errors.sum() * np.clip(1.2 - 2 * errors, 0, 1)
+        """For the last fit."""
+        assert self._posterior is not None
         with one_blas_thread():
-            return next_points([head.fit for head in heads], shares, self.law, count, self.rng)
+            return next_points(self._posterior, self.law, count, self.rng)

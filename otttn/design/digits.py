@@ -12,7 +12,7 @@ from otttn.design.acquisition import spread_points
 from otttn.design.campaign import Campaign, check_size
 from otttn.hopca.algorithm import HopcaOptions
 from otttn.hopca.on_digits import DigitHopca
-from otttn.learning.selection import Outcome
+from otttn.learning.records import Outcome
 from otttn.learning.tensorizing import Layouts, weighed, with_step
 
 _SEQUENCE = 1024
@@ -46,10 +46,7 @@ class DigitLearner:
         constraints = replace(constraints, tolerance=tolerance, adapt_tree=False)
         options = replace(self._options, fewest_slices=(2 if law.dimension == 1 else 6) + more_slices)
         rng, known = np.random.default_rng(self._seed), (self._sequence, self._visited)
-        return campaign.one_pass(
-            DigitHopca(campaign.oracle, law, self._encoding, *known, constraints, options, rng),
-            expected=tolerance if constraints.ranks is None else None,
-        )
+        return campaign.one_pass(DigitHopca(campaign.oracle, law, self._encoding, *known, constraints, options, rng))
 
     def _finished(self, outcome: Outcome) -> Outcome:
         function = self._layouts.finished(*weighed(outcome.function, 0.3 * outcome.errors), self._campaign.rng)

@@ -13,13 +13,18 @@ from otttn.analysis.rare import Population, subset_simulation
 from otttn.bases.basis import orthonormalised, weighted_values
 from otttn.bases.law import InputLaw
 from otttn.bases.measure import Measure
+from otttn.design.acquisition import informative_points
 from otttn.design.oracle import Oracle
-from otttn.inference.data import Data
+from otttn.inference.conditioning import posterior_of
+from otttn.inference.continuation import limited
+from otttn.inference.covariances import StationaryCovariance
+from otttn.inference.data import Data, rms
+from otttn.inference.posterior import Posterior
+from otttn.inference.preparation import Units, prepared
+from otttn.inference.process import Process, fit_process
 from otttn.learning.automatic import Learner
-from otttn.learning.fitting import Units, in_user_units
-from otttn.learning.kernel import KernelFit, StationaryKernel, fit_kernel, oblique_count
-from otttn.learning.selection import Outcome, Record, ignore, rms
-from otttn.linear.designs import most_informative
+from otttn.learning.fitting import in_user_units
+from otttn.learning.records import Outcome, Record, ignore
 from otttn.linear.factorisations import one_blas_thread
 from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
@@ -97,26 +102,26 @@ def _under(law: InputLaw, function: TensorFunction) -> TensorFunction:
 
 @dataclass(frozen=True, eq=False)
 class _Surrogate:
-    """The network predicts. Its deviation is a Gaussian process's on the same runs, times `trust`."""
+    """Margins and their deviations are in units of the posterior's scale. `process` is the yardstick of surprises."""
 
-    outcome: Outcome
+    posterior: Posterior
     threshold: Threshold
-    scale: float
-    process: KernelFit
-    trust: float
-
-    def margins(self, x: np.ndarray) -> np.ndarray:
-        return self.threshold.margins(self.outcome.function(x), self.scale)
+    process: Process
 
     @property
-    def noise(self) -> float:
-        return self.process.noise + 1e-13 * self.process.amplitude + 1e-100
+    def scale(self) -> float:
+        return float(self.posterior.scale[0])
 
-    def shape(self, x: np.ndarray) -> np.ndarray:
-        return np.sqrt(self.process.variances_at(x) + self.noise)
+    def margins(self, x: np.ndarray) -> np.ndarray:
+        return self.threshold.margins(self.posterior.mean(x), self.scale)
 
     def deviations(self, x: np.ndarray) -> np.ndarray:
-        return self.trust * self.shape(x) + 1e-11
+        return np.sqrt(self.posterior.variances(x)[:, 0] + self.posterior.noise) + 1e-11
+
+
+def _yardsticks(process: Process, x: np.ndarray) -> np.ndarray:
+    """The process's own deviations, which unlike the posterior's do not swing with each network's claims."""
+    return np.sqrt(process.given.amplitude * (process.variances(x) + process.nugget + 1e-13))
 
 
 class LimitStateLearner:
@@ -159,7 +164,7 @@ class LimitStateLearner:
         distances = np.abs(self._threshold.margins(y, units.scale[0]))
         # Runs far from the threshold need only be got roughly right, which frees the fit where it matters.
         weights = 1 / (1 + (distances / max(2 * np.median(distances), 0.15)) ** 2)
-        runs = units.reduced(Data(x, y, weights / weights.mean()))
+        runs = prepared(Data(x, y, weights), self._law, self._rng, units)
         probes = np.vstack([focus, self._resampled(x, weights, len(focus) // 2)])
         law = InputLaw(
             [_tilted(measure, column) for measure, column in zip(self._law.marginals, probes.T)],
@@ -167,18 +172,21 @@ class LimitStateLearner:
             independent=False,
         )
         constraints = Constraints([None] * law.dimension, tolerance=1e-6)
-        outcome = Learner(law, constraints, self._rng, ignore, designed=True).fit(runs, effort=0.2)
-        kernels = [StationaryKernel(law.marginals)]
-        if count := oblique_count(len(runs), law.dimension):
-            kernels.append(kernels[0].with_directions(outcome.function.gradient(x)[..., 0], count))
-        processes = [fit_kernel(kernel, runs, law.draw(500)) for kernel in kernels]
-        process = min(processes, key=lambda fit: rms(fit.left_out) * (1 + 3 * fit.tuned / len(runs)))
-        trust = outcome.errors[0] / np.sqrt(np.mean(process.variances) + process.noise + 1e-100)
+        outcome = Learner(law, constraints, self._rng, ignore).fit(runs.data, effort=0.2)
+        plain = StationaryCovariance.of(law.marginals)
+        oblique = plain.with_directions(outcome.function.gradient(x)[..., 0] * [each.spread for each in law.marginals])
+        processes = [fit_process(covariance, runs.data) for covariance in (plain, oblique) if covariance]
+        process = min(processes, key=lambda own: rms(own.left_out * own.data.roots) * (1 + 3 * own.tuned / len(x)))
+        error, yardstick = outcome.errors[0], rms(_yardsticks(process, law.draw(500)))
         if self._surprises:
             # Each new run near the threshold was a fair test of the fit before it.
             recent = np.concatenate(self._surprises[::-1])[: max(len(self._surprises[-1]), 8)]
-            trust = np.sqrt((np.sum(recent**2) + trust**2) / max(len(recent) - 3, 1))
-        return _Surrogate(in_user_units(outcome, units, runs), self._threshold, units.scale[0], process, trust)
+            error = np.sqrt((np.sum((yardstick * recent) ** 2) + error**2) / max(len(recent) - 3, 1))
+        function = in_user_units(outcome.function, runs)
+        posterior = posterior_of(function, runs, law, np.array([error]), self._rng, True, process)
+        training = rms((y - function(x)) / units.scale)
+        self.history.append(Record("fit", function.tensor.storage, training, outcome.errors[0], len(x)))
+        return _Surrogate(posterior, self._threshold, process)
 
     def _simulated(self, function: Callable[[np.ndarray], np.ndarray], size: int) -> Population:
         def on_normals(normals: np.ndarray) -> np.ndarray:
@@ -208,12 +216,6 @@ class LimitStateLearner:
     def _resampled(self, x: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
         return x[self._rng.choice(len(x), count, p=weights / weights.sum())]
 
-    def _next_points(self, surrogate: _Surrogate, pool: np.ndarray, count: int) -> np.ndarray:
-        """Those that most lower the process's relative variance over the pool."""
-        squares, axes = np.linalg.eigh(surrogate.process.covariance(pool))
-        whitened = (axes * np.sqrt(np.maximum(squares, 0) / surrogate.noise)).T
-        return pool[most_informative(whitened, 1 / surrogate.shape(pool) ** 2, count)]
-
     def _has_converged(self, tolerance: float) -> bool:
         if len(self.estimates) < 3:
             return False
@@ -231,7 +233,6 @@ class LimitStateLearner:
                 surrogate = self._fitted(focus)
                 x, weights, scores = self._doubtful(surrogate)
                 self.estimates.append(self._estimate(surrogate, weights, scores, self._sample_size // 10))
-                self._record(surrogate)
                 report(self.estimates[-1])
                 if oracle.remaining == 0 or self._has_converged(tolerance):
                     break
@@ -240,30 +241,24 @@ class LimitStateLearner:
                 pool = np.unique(self._resampled(x, doubts, _POOL), axis=0)
                 count = min(batch or max(3, round(0.15 * oracle.count)), oracle.remaining)
                 wide = count // 2 if self.estimates[-1].probability == 0 else 0
-                chosen = self._next_points(surrogate, pool, count - wide)
+                chosen = informative_points(surrogate.posterior, pool, surrogate.deviations(pool) ** -2, count - wide)
                 focus = self._resampled(x, weights * (np.exp(-np.abs(scores)) + 1e-12), 3 * _POOL)
                 # Where all candidates are guessing, the boldest would win. Those places get runs instead.
-                focus = focus[np.argsort(surrogate.shape(focus))[: 2 * _POOL]]
+                focus = focus[np.argsort(surrogate.deviations(focus))[: 2 * _POOL]]
             new, y = self._add(np.vstack([chosen, self._spread(max(wide, 1), 1.5)[:wide]]))
             if not len(new):
                 new, y = self._add(self._spread(10 * count)[: oracle.remaining])
             if not len(new):
                 break
             errors = self._threshold.margins(y, surrogate.scale) - surrogate.margins(new)
-            self._surprises.append(errors / surrogate.shape(new))
+            self._surprises.append(errors / _yardsticks(surrogate.process, new))
         self.estimates[-1] = self._estimate(surrogate, weights, scores, self._sample_size)
         return self._whole_outcome(surrogate)
 
-    def _record(self, surrogate: _Surrogate) -> None:
-        function, (x, y) = surrogate.outcome.function, self._oracle.runs(self._law.dimension)
-        training = rms((y - function(x)) / surrogate.scale)
-        self.history.append(Record("fit", function.tensor.storage, training, surrogate.outcome.errors[0], len(x)))
-
     def _whole_outcome(self, surrogate: _Surrogate) -> Outcome:
         """With its error under the whole law, where the fit may be far worse than at the threshold."""
-        function, x = surrogate.outcome.function, self._law.draw(2000)
-        error = max(
-            surrogate.outcome.errors[0], np.hypot(rms(surrogate.deviations(x)), self.history[-1].training_error)
-        )
-        deviation = np.hypot(np.std(surrogate.margins(x)), error)
-        return Outcome(_under(self._law, function), np.array([error / (deviation or 1.0)]), self.history)
+        x, last = self._law.draw(2000), self.history[-1]
+        error = max(last.error, np.hypot(rms(surrogate.deviations(x)), last.training_error))
+        errors = np.array([error / (np.hypot(np.std(surrogate.margins(x)), error) or 1.0)])
+        function = limited(_under(self._law, surrogate.posterior.mean), self._law, errors[0])
+        return Outcome(function, errors, self.history, "automatic")

@@ -19,6 +19,7 @@ from otttn.linear.factorisations import svd
 from otttn.linear.truncation import rank_within
 from otttn.network.constraints import Constraints, check_core_size
 from otttn.network.function import TensorFunction
+from otttn.network.gauge import input_spectra
 from otttn.network.pairing import paired_tree
 from otttn.network.rearranging import with_lighter_tree
 from otttn.network.tensor import Tensor
@@ -84,7 +85,7 @@ class Hopca:
         self._model, self._law, self._constraints, self._options, self._rng = model, law, constraints, options, rng
         self._interpolating = options.projection == "interpolation"
         self._scale: np.ndarray = np.empty(0)
-        self._size = 1.0
+        self._size, self._dropped = 1.0, 0.0
         self._pool = law.stratified(_POOL, rng)
         self._probed: dict[int, Basis] = {}
         self._fibres: dict[int, np.ndarray] = {}
@@ -120,11 +121,13 @@ class Hopca:
                 tensor = lighter
         return replace(TensorFunction.of(tensor, bases), scale=self._scale)
 
-    def last_terms(self, function: TensorFunction) -> np.ndarray:
-        """With one input no run is spare, and the size of the series' last term has to stand for the error."""
-        core = function.tensor.cores[-1]
-        probed = 0 in self._probed and len(core) < self._probed[0].size
-        return np.minimum(np.abs(core[-1]), self._share if probed else 1.0) * (not self._law.marginals[0].is_discrete)
+    def own_errors(self, function: TensorFunction) -> np.ndarray:
+        """For a pass with no run to spare: what its nodes dropped, and the last term of its last series."""
+        last = input_spectra(function.tensor)[-1][1:][-1:]
+        # A series that was cut has had its next terms counted, and one on levels has no more.
+        was_cut = 0 in self._probed and function.bases[0].size < self._probed[0].size
+        is_whole = function.encoding is None and (was_cut or self._law.marginals[-1].is_discrete)
+        return np.full(function.tensor.outputs, np.sqrt(self._dropped + np.sum(last**2) * (not is_whole)))
 
     def _ranks(self, tree: Tree, bases: Sequence[Basis]) -> Sequence[int | None]:
         if self._constraints.ranks is None:
@@ -177,12 +180,16 @@ class Hopca:
             # Noise shows as small terms that have stopped falling.
             stalled = len(tails) > 5 and min(tails[-4:]) > 0.6 * min(tails[:-4]) and tails[-1] < 0.1
             if terms[-1] < self._share and (tails[-1] < self._share or terms[-2] < 30 * self._share):
-                return basis.truncated(rank_within(terms, self._share))
+                return self._cut(basis, terms, rank_within(terms, self._share))
             if stalled:
-                return basis.truncated(max(2, rank_within(terms, 2.5 * float(max(tails[-4:])))))
+                return self._cut(basis, terms, max(2, rank_within(terms, 2.5 * float(max(tails[-4:])))))
             if size == basis.size:
                 return basis
             size += 1
+
+    def _cut(self, basis: Basis, terms: np.ndarray, size: int) -> Basis:
+        self._dropped += np.sum(terms[size:] ** 2)
+        return basis.truncated(size)
 
     def _input_table(self, index: int, basis: Basis) -> Table:
         if not self._interpolating:
@@ -248,6 +255,7 @@ class Hopca:
             else:
                 wanted = count + (rank < size and not _is_settled(coefficients, rank, count, allowed))
             if wanted <= count:
+                self._dropped += np.sum(singular[rank:] ** 2) * count / max(count - rank, 1)
                 return u[:, :rank]
             columns = self._columns(wanted - count, chosen.inputs, count)
 

@@ -48,7 +48,12 @@ class Projection:
 def candidates(index: int, measure: Measure, basis: Basis, whole: bool = False) -> tuple[Table, np.ndarray]:
     """Points of one input from far in one tail to far in the other, and the probability each stands for."""
     if measure.is_discrete or whole:
-        x, probabilities = measure.rule()
+        x, probabilities = measure.rule(basis.cuts)
+    elif not basis.is_graded:
+        # Only a rule that is cut where the basis is has points in each of its cells.
+        x, probabilities = measure.rule(basis.cuts)
+        likely = np.abs(measure.level(x) - 0.5) < ndtr(_SCORES[-1]) - 0.5
+        x, probabilities = x[likely], probabilities[likely]
     else:
         levels = ndtr(_SCORES)
         x, first = np.unique(measure.quantile(levels), return_inverse=True)

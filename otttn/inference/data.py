@@ -17,31 +17,42 @@ from otttn.network.tensor import Tensor
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """x is (runs, inputs) and y is (runs, outputs), in units of each output's deviation; weights average one.
+    """x is (runs, inputs) and y is (runs, outputs), in units of each output's deviation.
 
-    `rounding` is the error that storing each output as floating-point numbers has left in it.
+    With its `weights`, which average one, the sample stands for the law. `noises` are the runs' noise
+    variances, up to a factor. `rounding` is the error that floating-point storage has left in each output.
     """
 
     x: np.ndarray
     y: np.ndarray
     weights: np.ndarray
     rounding: np.ndarray | float = 0.0
+    noises: np.ndarray | float = 1.0
 
     def __len__(self) -> int:
         return len(self.x)
+
+    @staticmethod
+    def at(x: np.ndarray, weights: np.ndarray | None = None) -> Data:
+        """Points where the model has not been run."""
+        return Data(x, np.zeros((len(x), 1)), np.ones(len(x)) if weights is None else weights)
 
     @property
     def floor(self) -> float:
         """No fit can be more accurate."""
         return float(np.max(self.rounding))
 
-    def column(self, output: int) -> Data:
-        return Data(self.x, self.y[:, [output]], self.weights, np.broadcast_to(self.rounding, self.y.shape[1])[output])
+    @property
+    def roots(self) -> np.ndarray:
+        """What least squares multiplies each residual by."""
+        return np.sqrt(self.weights / self.noises)
 
-    def rows(self, chosen: np.ndarray) -> Data:
-        return replace(
-            self, x=self.x[chosen], y=self.y[chosen], weights=self.weights[chosen] / self.weights[chosen].mean()
-        )
+    def column(self, output: int) -> Data:
+        return replace(self, y=self.y[:, [output]], rounding=np.broadcast_to(self.rounding, self.y.shape[1])[output])
+
+    def rows(self, chosen: np.ndarray | slice) -> Data:
+        weights, noises = self.weights[chosen], np.broadcast_to(self.noises, len(self))[chosen]
+        return Data(self.x[chosen], self.y[chosen], weights / weights.mean(), self.rounding, noises)
 
     def with_outputs(self, y: np.ndarray) -> Data:
         return replace(self, y=y.reshape(len(self), -1))
@@ -54,6 +65,10 @@ class Data:
         return np.sqrt(self.mean((self.y - function(self.x)) ** 2))
 
 
+def rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
 class Observations:
     """One scalar observation per run and output: <seed, tensor(features)> should equal the target.
 
@@ -62,7 +77,7 @@ class Observations:
 
     def __init__(self, runs: Data, bases: Sequence[Basis]) -> None:
         self.runs, self.bases = runs, list(bases)
-        outputs, roots = runs.y.shape[1], np.sqrt(runs.weights)[:, None]
+        outputs, roots = runs.y.shape[1], runs.roots[:, None]
         self.seed = np.kron(roots, np.eye(outputs))
         self.targets = (runs.y * roots).ravel()
         self.count = len(self.targets)

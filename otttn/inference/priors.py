@@ -1,174 +1,59 @@
-"""Learned priors on the coefficients of a network.
-
-Each coefficient is Gaussian with an unknown variance, on a grid of levels whose lowest is zero.
-Along a leaf's degrees the level drifts down at an unknown rate and may die out; elsewhere it
-scatters about what the singular values predict. Given what the data alone say of each
-coefficient, the levels' posterior tells how far to shrink it.
-"""
+"""Gaussian priors on coefficients, whose variances are learned from the runs."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from functools import reduce
+from abc import ABC, abstractmethod
 
 import numpy as np
 
-from otttn.network.pivoting import Pivoted
-
-_LEVELS = np.arange(-72.0, 10.6, 1.5)
-_VARIANCES = np.append(0.0, np.exp(_LEVELS[1:]))
-_RATES = np.array([0.4, 1.0, 2.0, 3.5, 5.5, 9.0])
-_DEATH = 0.06
-_GAP = 0.12
-_SPARSITIES = np.array([0.03, 0.3, 0.7, 0.93])
-_WINDOW = 3
+from otttn.inference import tuning
 
 
-def _normalised(weights: np.ndarray) -> np.ndarray:
-    return weights / (weights.sum(axis=-1, keepdims=True) + 1e-300)
+class Prior(ABC):
+    """`frozen` marks the coefficients that keep their starting values."""
 
+    frozen: np.ndarray
 
-def _around(centres: np.ndarray, spread: float | np.ndarray) -> np.ndarray:
-    return _normalised(np.exp(-0.5 * ((_LEVELS - np.maximum(centres, _LEVELS[0])[..., None]) / spread) ** 2))
-
-
-_ZERO = np.eye(1, len(_LEVELS))[0]
-_BROAD = 0.25 * _ZERO + 0.75 * _normalised(np.exp(np.minimum(0.12 * _LEVELS, -1.0 * _LEVELS)))
-
-
-def _transitions() -> np.ndarray:
-    steps = _around(_LEVELS - _RATES[:, None], (0.7 + 0.2 * _RATES)[:, None, None])
-    steps = (1 - _DEATH) * steps + _DEATH * _ZERO
-    steps[:, 0] = _ZERO
-    return 0.998 * steps + 0.002 * _BROAD
-
-
-_TRANSITIONS = _transitions()
-_REVERSED = np.ascontiguousarray(_TRANSITIONS.transpose(0, 2, 1))
-
-
-class Prior:
-    """The layout of one pivoted tensor's coefficients, followed by the intercept.
-
-    The leaves of `ungraded` inputs have bases such as wavelets, whose coefficients need not fall in order.
-    """
-
-    def __init__(self, start: Pivoted, ungraded: Collection[int] = ()) -> None:
-        tensor, tree = start.tensor, start.tensor.tree
-        values = np.append(tensor.flat(), 0.0)
-        places = tensor.with_flat(np.arange(len(values))).cores
-        size = np.linalg.norm(tensor.cores[-1]) + 1e-30
-        self.frozen = np.zeros(len(values), dtype=bool)
-        self.envelope: np.ndarray = np.ones(len(values))
-        self._units = np.ones(len(values))
-        self._units[np.append(places[-1], -1)] = size**2
-        chains, owners = [], []
-        for node, place in enumerate(places):
-            columns = place.reshape(-1, place.shape[-1])
-            if node < tree.root:
-                self.frozen[columns[start.pivots[node]]] = True
-            if tree.is_leaf(node) and tree.children[node][0] in ungraded:
-                continue
-            if tree.is_leaf(node):
-                firsts = start.pivots[node] if node < tree.root else np.zeros(columns.shape[1], dtype=int)
-                chains += [column[max(first, 1) :] for column, first in zip(columns.T, firsts)]
-                owners += [node] * columns.shape[1]
-            else:
-                sides = [
-                    start.weights[edge - tree.dimension] / size if edge >= tree.dimension else 0.3 ** np.arange(width)
-                    for edge, width in zip(tree.children[node], place.shape)
-                ]
-                own = start.weights[node] / size if node < tree.root else np.ones(tensor.outputs)
-                product = reduce(np.multiply.outer, [*sides, 1 / (own + 1e-30)])
-                self.envelope[place] = np.clip(product, 1e-30, 1)
-        self._chains = np.full((len(chains), max(map(len, chains), default=0)), -1)
-        for row, chain in zip(self._chains, chains):
-            row[: len(chain)] = chain
-        self._same_leaf = np.equal.outer(owners, owners).astype(float)
-        self._loose = ~self.frozen
-        self._loose[self._chains[self._chains >= 0]] = False
-        self._inner = self._loose & (self.envelope < 1)
-        self._values = values
-        self._slab = np.zeros((len(values), len(_LEVELS)))
-        self._slab[self._loose] = _normalised(_BROAD * (1 - _ZERO))
-        centres = 1.5 * np.log(self.envelope[self._inner])
-        self._slab[self._inner] = 0.85 * _around(centres, 2.5 - 0.2 * centres[:, None]) + 0.15 * self._slab[self._inner]
-        self.envelope = self.envelope**1.5 * self._units
-
+    @abstractmethod
     def first_variances(self, values: np.ndarray, resolution: np.ndarray) -> np.ndarray:
-        """Room for the starting values, and for what the data could just resolve."""
-        squares = np.append(values**2, 0.0)
-        padded = np.where(self._chains >= 0, self._chains, len(values))
-        squares[padded] = np.maximum.accumulate(squares[padded][:, ::-1], axis=1)[:, ::-1]
-        return squares[:-1] + np.minimum(resolution, 0.01 * self.envelope)
+        """Given the starting values, and the squared size at which the data could just resolve each."""
 
-    def live(self, significant: np.ndarray) -> np.ndarray:
-        """The coefficients worth solving for: in leaves, those up to a few degrees past the last that matters."""
-        valid = self._chains >= 0
-        steps = np.arange(1, self._chains.shape[1] + 1)
-        reached = np.max(steps * (valid & (significant | self.frozen)[self._chains]), axis=1, initial=0)
-        live = ~self.frozen
-        live[self._chains[valid & (steps > reached[:, None] + _WINDOW)]] = False
-        return live
-
-    def frontier(self, significant: np.ndarray, live: np.ndarray) -> list[tuple[int, np.ndarray]]:
-        """For each leaf function that varies: its last coefficient that matters, and the next two, if there are any."""
-        found = []
-        for chain in self._chains:
-            chain = chain[chain >= 0]
-            for last in np.flatnonzero((significant | self.frozen)[chain])[-1:]:
-                following = chain[last + 1 : last + 3]
-                found.append((int(chain[last]), following[live[following]]))
-        return found
-
-    def shrinkage(self, live: np.ndarray, means: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    @abstractmethod
+    def shrinkage(
+        self, live: np.ndarray, variances: np.ndarray, means: np.ndarray, spreads: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The data alone put each live coefficient at its mean, with its spread as variance.
 
-        Returns the Gaussian prior variances that give the same posterior means, and how far each
-        of those follows the data: its degrees of freedom, choice of level included.
+        Returns the prior variances to go on with, and how far each coefficient then follows the
+        data: its degrees of freedom, the choice of its variance included.
         """
-        units = self._units[live]
-        squares, spreads = (means**2 / units)[:, None], (spreads / units)[:, None]
-        totals = _VARIANCES + spreads
-        logs = -0.5 * (np.log(totals) + squares / totals)
-        likelihood = np.ones((len(live) + 1, len(_LEVELS)))
-        likelihood[:-1][live] = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -60))
-        known = np.flatnonzero(self.frozen & (np.abs(self._values) > 0.05))
-        likelihood[known] = _around(2 * np.log(np.abs(self._values[known])), 1.5) + 1e-20
-        prior = self._slab.copy()
-        for group in (self._inner, self._loose & ~self._inner):
-            slab = np.sum(prior[group] * likelihood[:-1][group], axis=1)
-            evidence = np.log(np.outer(_SPARSITIES, likelihood[:-1][group, 0]) + np.outer(1 - _SPARSITIES, slab))
-            sparsity = _normalised(np.exp(evidence.sum(axis=1) - evidence.sum(axis=1).max())) @ _SPARSITIES
-            prior[group] = (1 - sparsity) * prior[group] + sparsity * _ZERO
-        self._smooth_chains(live, likelihood, prior)
-        posterior = _normalised(prior[live] * likelihood[:-1][live])
-        kept, lost = _VARIANCES / totals, spreads / totals
-        keep, lose = np.sum(posterior * kept, axis=1), np.sum(posterior * lost, axis=1)
-        wavering = np.sum(posterior * (lost - lose[:, None]) ** 2, axis=1)
-        return units * spreads[:, 0] * keep / (lose + 1e-300), keep + wavering * squares[:, 0] / spreads[:, 0]
 
-    def _smooth_chains(self, live: np.ndarray, likelihood: np.ndarray, prior: np.ndarray) -> None:
-        """Forward-backward along the degrees: each coefficient's prior, given all the others of its leaf."""
-        used = np.flatnonzero((live[self._chains] & (self._chains >= 0)).any(axis=0))
-        if not len(used):
-            return
-        chains = self._chains[:, : used[-1] + 1].T
-        emission = (1 - _GAP) * likelihood[chains] + _GAP * likelihood[chains][..., :1]
-        forward = np.empty((len(chains), len(_RATES), *emission.shape[1:]))
-        state, evidence = _BROAD, np.zeros((len(_RATES), chains.shape[1]))
-        for step, emitted in enumerate(emission):
-            forward[step] = state
-            state = forward[step] * emitted
-            total = state.sum(axis=-1)
-            evidence += np.log(total)
-            state = (state / total[..., None]) @ _TRANSITIONS
-        evidence = evidence @ self._same_leaf
-        rates = _normalised(np.exp(evidence - evidence.max(axis=0)).T).T
-        backward = np.ones_like(forward[0])
-        for step in reversed(range(len(chains))):
-            forward[step] *= backward
-            backward = _normalised((backward * emission[step]) @ _REVERSED)
-        weights = rates / (np.einsum("srcl,scl->src", forward, emission) + 1e-300)
-        levels = _normalised(np.einsum("srcl,src->scl", forward, weights))
-        prior[chains[chains >= 0]] = ((1 - _GAP) * levels + _GAP * _ZERO)[chains >= 0]
+    def live(self, significant: np.ndarray) -> np.ndarray:
+        """The coefficients worth solving for."""
+        return ~self.frozen
+
+    def frontier(self, significant: np.ndarray, live: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        """For each series of coefficients: the last that matters, and the next two, if there are any."""
+        return []
+
+
+class GroupedPrior(Prior):
+    """The coefficients of a group share a factor on their `deviations`, learned by MacKay's updates."""
+
+    def __init__(self, deviations: np.ndarray, groups: np.ndarray) -> None:
+        self._variances, self._groups, self.frozen = deviations**2, groups, np.zeros(len(groups), dtype=bool)
+
+    def first_variances(self, values: np.ndarray, resolution: np.ndarray) -> np.ndarray:
+        return self._variances.copy()
+
+    def shrinkage(
+        self, live: np.ndarray, variances: np.ndarray, means: np.ndarray, spreads: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        determined = variances / (variances + spreads)
+        # A group that the data say nothing of keeps its variances.
+        squares, counts = (
+            np.bincount(self._groups, each) + tuning.INVISIBLE
+            for each in ((means * determined) ** 2 / variances, determined)
+        )
+        wanted = variances * np.clip(squares / counts, 1 / tuning.FAR_BEHIND, tuning.FAR_BEHIND)[self._groups]
+        return wanted, wanted / (wanted + spreads)

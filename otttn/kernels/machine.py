@@ -15,7 +15,7 @@ from otttn.kernels.elementary import at_least, logarithm, square_root, with_sign
 from otttn.kernels.lanes import LANES, ROW, address_of, aligned, fill, load, load_strided, read, store
 
 CONTRACT, RECURRENCE, WARP, WINDOW, KRONECKER, DOT, SERIES = range(7)
-AFFINE, LOGARITHM, ARCSINH, SATURATION, COSINE, ROOT = range(6)
+AFFINE, LOGARITHM, ARCSINH, SATURATION, COSINE, ROOT, CLIP = range(7)
 
 
 @inlined
@@ -90,7 +90,10 @@ def _series(out: int, size: int, argument: int, terms: int, data: int) -> None:
 @inlined
 def _warp(out: int, argument: int, kind: int, parameters: int) -> None:
     u = (load(argument) - read(parameters)) * read(parameters + 8)
-    if kind == LOGARITHM:
+    if kind == CLIP:
+        # Its two parameters are the bounds.
+        u = at_least(at_least(load(argument), read(parameters)) * -1.0, -read(parameters + 8)) * -1.0
+    elif kind == LOGARITHM:
         u = logarithm(at_least(u, 1.0))
     elif kind == ROOT:
         u = square_root(square_root(at_least(u, 0.0)))

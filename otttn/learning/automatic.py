@@ -1,52 +1,40 @@
-"""The default learner for any number of runs and outputs; what it returns is always one network."""
+"""The default learner for any number of runs, inputs and outputs; what it returns is always one network."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from otttn.bases.families import extended
 from otttn.bases.law import InputLaw
-from otttn.inference.data import Data
-from otttn.learning import starts
+from otttn.inference import tuning
+from otttn.inference.data import Data, rms
+from otttn.inference.evidence import Evidence
+from otttn.inference.probes import probes_of
 from otttn.learning.alternating.algorithm import LearningOptions, imposed_ranks, learn_by_sweeps, padded
-from otttn.learning.combining import side_by_side
-from otttn.learning.judging import Candidate, Judge
-from otttn.learning.search import MOST_OPENED, search
-from otttn.learning.selection import Outcome, Record, Report, rms
-from otttn.learning.shapes import Menu
+from otttn.learning.many_inputs import are_too_many, on_all_inputs, relevant_inputs
+from otttn.learning.many_outputs import by_components, joined
+from otttn.learning.menus import Menu, menus_for
+from otttn.learning.problem import Problem
+from otttn.learning.records import Outcome, Record, Report
+from otttn.learning.refining import Refined
+from otttn.learning.scoring import Candidate
+from otttn.learning.search import WAVES, Search
+from otttn.learning.starts.polynomials import sparse_start
 from otttn.learning.tabulating import tabulated
-from otttn.learning.workbench import Refined, Workbench
 from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import rounded
-
-# When the runs are too many for the starts, those see only the first figure. Joint refinement is
-# linear in the runs and goes on up to the second; past that, sweeps take over.
-_SUBSAMPLE = 1500
-_MOST_REFINED = 20_000
-_MOST_SEPARATE_OUTPUTS = 8
-
-
-def _menus(count: int, law: InputLaw, constraints: Constraints) -> list[Menu]:
-    menus, tree = [], constraints.fixed_tree
-    for index, (measure, imposed) in enumerate(zip(law.marginals, constraints.bases)):
-        # Without a leaf core, every degree costs a whole slice of an inner core.
-        highest = 12 if tree and not tree.is_leaf(tree.above[index][0]) else 40 if law.dimension <= 5 else 28
-        menus.append(Menu(measure, int(np.clip(count // 2, 1, highest)), imposed))
-    return menus
 
 
 class Learner:
     """It remembers its best networks, so that after more runs it can go on from them."""
 
-    def __init__(
-        self, law: InputLaw, constraints: Constraints, rng: np.random.Generator, report: Report, designed: bool = False
-    ) -> None:
+    def __init__(self, law: InputLaw, constraints: Constraints, rng: np.random.Generator, report: Report) -> None:
         self._law, self._constraints, self._rng, self._listener = law, constraints, rng, report
-        self.judge = Judge(law, rng, designed)
+        self._probes = probes_of(law, tuning.LARGEST_MATRIX, rng)
         self._menus: list[Menu] = []
         self._history: list[Record] = []
         self.heads: dict[int, list[Refined]] = {}
@@ -56,130 +44,121 @@ class Learner:
         self._history.append(record)
         self._listener(record)
 
-    def fit(self, runs: Data, validation: Data | None = None, effort: float = 1.0, fresh: bool = True) -> Outcome:
-        """`effort` scales the search, and `fresh` tries the starts again beside the networks remembered."""
-        menus = _menus(len(runs), self._law, self._constraints)
+    def fit(self, data: Data, validation: Data | None = None, effort: float = 1.0, fresh: bool = True) -> Outcome:
+        """From prepared runs. `effort` scales the search, and `fresh` tries the starts again beside the heads."""
+        law, constraints, outputs = self._law, self._constraints, data.y.shape[1]
+        menus = menus_for(len(data), law, constraints)
         if [menu.degree for menu in menus] != [menu.degree for menu in self._menus]:
             self._menus = menus
         self._history, self.is_led_by_heads = [], True
-        runs = runs.rows(self._rng.permutation(len(runs)))
-        if self._constraints.leaves_structure_free and (table := tabulated(runs, self._law)):
-            return Outcome(
-                table, np.zeros(runs.y.shape[1]), [Record("table", table.tensor.storage, 0.0, 0.0, len(runs))]
-            )
-        if runs.y.shape[1] > _MOST_SEPARATE_OUTPUTS:
-            function, errors = self._by_components(runs, validation, effort)
+        if constraints.leaves_structure_free and (table := tabulated(data, law)):
+            self._report(Record("table", table.tensor.storage, 0.0, 0.0, len(data)))
+            return Outcome(table, np.zeros(outputs), self._history, "automatic", measured=True)
+        evidence: list[Evidence] = []
+        if outputs > tuning.MOST_SEPARATE_OUTPUTS:
+            learn = partial(self._one_output, effort=effort / 2, fresh=True)
+            function, errors = by_components(data, validation, law, constraints.tolerance, learn)
         else:
             fits = [
-                self._one_output(k, runs.column(k), validation and validation.column(k), effort, fresh)
-                for k in range(runs.y.shape[1])
+                self._one_output(k, data.column(k), validation and validation.column(k), effort, fresh)
+                for k in range(outputs)
             ]
-            errors = np.array([error for _, error in fits])
-            function = self._joined([function for function, _ in fits], errors)
-            gaps = [self._gaps(function.marginal([k]), own)[0] for k, (own, _) in enumerate(fits)]
-            errors = np.hypot(errors, gaps)
-        if self._constraints.ranks is not None:
-            function, errors = self._at_imposed_ranks(runs, validation, function, errors)
-        elif max(function.tensor.ranks[:-1], default=1) > (self._constraints.maximum_rank or np.inf):
-            lower = replace(function, tensor=rounded(function.tensor, 0.0, self._constraints.maximum_rank))
-            function, errors = lower, np.hypot(errors, self._gaps(lower, function))
-        return Outcome(function, errors, self._history)
+            errors, evidence = np.array([fit.error for fit in fits]), [fit.evidence for fit in fits]
+            function = joined([fit.function for fit in fits], errors, law)
+            errors = np.hypot(
+                errors, [self._gaps(function.marginal([k]), fit.function)[0] for k, fit in enumerate(fits)]
+            )
+        outcome = Outcome(function, errors, self._history, "automatic", evidence, validation is not None)
+        if constraints.ranks is not None:
+            return self._at_imposed_ranks(data, validation, outcome)
+        if max(function.tensor.ranks[:-1], default=1) > (constraints.maximum_rank or np.inf):
+            return self._moved(
+                outcome, replace(function, tensor=rounded(function.tensor, 0.0, constraints.maximum_rank))
+            )
+        return outcome
 
     def _gaps(self, first: TensorFunction, second: TensorFunction) -> np.ndarray:
-        points = self.judge.probes.x
-        return np.sqrt(self.judge.weights @ (first(points) - second(points)) ** 2 / len(points))
+        return np.sqrt(self._probes.mean((first(self._probes.x) - second(self._probes.x)) ** 2))
 
-    def _joined(self, functions: Sequence[TensorFunction], errors: np.ndarray) -> TensorFunction:
-        if len(functions) == 1:
-            return functions[0]
-        negligible = max(0.02 * float(np.min(errors[errors > 0], initial=1.0)), 1e-14)
-        joined = side_by_side(functions, self._law.marginals, negligible / np.sqrt(self._law.dimension))
-        return replace(joined, tensor=rounded(joined.tensor, negligible))
+    def _moved(self, outcome: Outcome, function: TensorFunction) -> Outcome:
+        """With another network in place of its own, whose distance adds to the errors."""
+        gaps = self._gaps(function, outcome.function)
+        evidence = [replace(own, gap=float(np.hypot(own.gap, gap))) for own, gap in zip(outcome.evidence, gaps)]
+        return replace(outcome, function=function, errors=np.hypot(outcome.errors, gaps), evidence=evidence)
 
-    def _one_output(
-        self, key: int, runs: Data, validation: Data | None, effort: float, fresh: bool
-    ) -> tuple[TensorFunction, float]:
-        ranks = self._constraints.ranks
+    def _search(self, data: Data, validation: Data | None) -> Search:
+        ranks, tolerance = self._constraints.ranks, self._constraints.tolerance
         constraints = replace(self._constraints, maximum_rank=max(ranks)) if ranks else self._constraints
-        judge = self.judge.with_validation(validation)
+        goal = max(tolerance or tuning.ENOUGH, tuning.FINEST, data.floor / tuning.MINOR)
+        columns = self._law.stratified(tuning.SMALL_MATRIX, self._rng)
+        problem = Problem(data, self._law, self._menus, constraints, goal, self._probes, columns, validation)
+        return Search(problem, self._rng, self._report)
 
-        def workbench(count: int) -> Workbench:
-            own = runs.rows(np.arange(min(count, len(runs))))
-            return Workbench(own, self._law, self._menus, constraints, judge, self._rng, self._report)
+    def _one_output(self, key: int, data: Data, validation: Data | None, effort: float, fresh: bool) -> Candidate:
+        if are_too_many(data) and self._constraints.leaves_structure_free:
+            return self._on_few_inputs(data, validation, effort)
+        # The processes are cubic in the runs.
+        if len(data) > 2 * tuning.LARGEST_MATRIX:
+            return self._from_many_runs(key, data, validation, effort, fresh)
+        search, earlier = self._search(data, validation), self.heads.get(key, [])
+        search.resume(earlier)
+        search.open(WAVES if fresh or not earlier else [])
+        best, self.heads[key] = search.run(effort, racing=fresh), search.heads
+        self.is_led_by_heads &= any(head.candidate.error <= tuning.MARGIN * best.error for head in search.heads)
+        return best
 
-        def searched(bench: Workbench, fresh: bool, more: Sequence[Refined] = ()) -> Candidate:
-            best, self.heads[key] = search(bench, effort, [*self.heads.get(key, ()), *more], fresh)
-            return best
+    def _on_few_inputs(self, data: Data, validation: Data | None, effort: float) -> Candidate:
+        kept, checked = relevant_inputs(data, self._law)
+        if not kept:
+            return self._search(data, validation).standings.best
+        constraints = replace(self._constraints, bases=[None] * len(kept), tree=None)
+        inner = Learner(self._law.marginal(kept), constraints, self._rng, self._report)
+        inner._menus = [self._menus[index] for index in kept]
+        validation = validation and replace(validation, x=validation.x[:, kept])
+        best = inner._one_output(0, replace(data, x=data.x[:, kept]), validation, effort, True)
+        # The search took the inputs as given, though the same runs chose them.
+        error = best.error if validation else max(best.error, min(checked, 2 * best.error))
+        return replace(best, function=on_all_inputs(best.function, kept, self._law), error=error)
 
-        bench = workbench(_MOST_REFINED)
-        if len(runs) <= MOST_OPENED:
-            best = searched(bench, fresh)
-            self.is_led_by_heads &= any(head.candidate.error <= 1.3 * best.error for head in self.heads[key])
-            return best.function, judge.reported(best)
+    def _from_many_runs(self, key: int, data: Data, validation: Data | None, effort: float, fresh: bool) -> Candidate:
+        """The starts see a part of the runs. Refinement, which is linear in them, sees more, and sweeps see all."""
+        few, most = tuning.LARGEST_MATRIX, tuning.MOST_REFINED_RUNS
+        search = self._search(data.rows(slice(most)), validation)
         # In many inputs, a sparse polynomial can need far more runs than the other starts are shown.
-        starts.constant_start(bench)
-        polynomial = starts.sparse_pilot(bench)
-        if bench.is_done:
-            return bench.best.function, bench.best.error
-        best = searched(workbench(_SUBSAMPLE), fresh)
-        unseen = validation or runs.rows(np.arange(_SUBSAMPLE, len(runs)))
-        error = float(unseen.errors(best.function)[0])
-        if error <= bench.goal:
-            return best.function, error
-        better = searched(
-            bench, False, list(starts.sparse_start(bench, *polynomial)) if bench.best.error < 2 * error else []
-        )
+        drafts = search.propose([sparse_start])
+        if search.is_done:
+            return search.standings.best
+        best = self._one_output(key, data.rows(slice(few)), validation, effort, fresh)
+        best = replace(best, error=rms((validation or data.rows(slice(few, None))).errors(best.function)))
+        if best.error <= search.problem.goal:
+            return best
+        search.adopt(drafts if search.standings.best.error < 2 * best.error else [])
+        search.resume(self.heads[key])
+        better, self.heads[key] = search.run(effort, racing=False), search.heads
         # Noise would drown the difference between the two, were they not compared on the same runs.
-        shared = runs.rows(np.arange(_SUBSAMPLE, len(bench.runs)))
-        earlier = error if validation else float(shared.errors(best.function)[0])
-        if (better.error if validation else rms(better.left_out[_SUBSAMPLE:])) < 1.02 * earlier:
-            best, error = better, judge.reported(better)
-        if len(runs) <= _MOST_REFINED or error <= bench.goal or not self.heads[key]:
-            return best.function, error
-        head = self.heads[key][0]
-        start = head.candidate.function
-        bases = [basis.truncated(own.size + 3) for basis, own in zip(bench.bases(head.shapes), start.bases)]
+        earlier = best.error if validation else rms(data.rows(slice(few, most)).errors(best.function))
+        if (better.error if validation else rms(better.evidence.left_out[few:])) < tuning.TIE * earlier:
+            best = better
+        if len(data) <= most or best.error <= search.problem.goal or not search.heads:
+            return best
+        start, bases = search.heads[0].candidate.function, search.problem.bases(search.heads[0].shapes)
+        bases = [basis.truncated(own.size + tuning.LOW_DEGREE) for basis, own in zip(bases, start.bases)]
         start = replace(start, tensor=start.tensor.resized([basis.size for basis in bases]), bases=bases)
-        swept = self._swept(runs, validation, start, replace(constraints, ranks=None))
-        return (swept.function, float(swept.errors[0])) if swept.errors[0] < 1.02 * error else (best.function, error)
+        swept = self._swept(data, validation, start, replace(search.problem.constraints, ranks=None))
+        error = float(swept.errors[0])
+        return replace(best, function=swept.function, error=error) if error < tuning.TIE * best.error else best
 
-    def _swept(self, runs: Data, validation: Data | None, start: TensorFunction, constraints: Constraints) -> Outcome:
+    def _swept(self, data: Data, validation: Data | None, start: TensorFunction, constraints: Constraints) -> Outcome:
         options = LearningOptions(validation=validation and validation.with_outputs(validation.y - start.offset))
-        runs = runs.with_outputs(runs.y - start.offset)
-        outcome = learn_by_sweeps(runs, self._law, constraints, options, self._rng, self._report, start)
-        return replace(outcome, function=replace(outcome.function, offset=start.offset))
+        data = data.with_outputs(data.y - start.offset)
+        outcome = learn_by_sweeps(data, self._law, constraints, options, self._rng, self._report, start)
+        function = replace(outcome.function, offset=start.offset)
+        return replace(outcome, function=function, history=self._history, method="automatic")
 
-    def _by_components(self, runs: Data, validation: Data | None, effort: float) -> tuple[TensorFunction, np.ndarray]:
-        """Many outputs, through their principal components, until the next would not lower any output's error."""
-        mean = runs.mean(runs.y)
-        centred = (runs.y - mean) * np.sqrt(runs.weights / len(runs))[:, None]
-        _, values, axes = np.linalg.svd(centred, full_matrices=False)
-        loadings = values[:, None] * axes
-        omitted = np.vstack([np.cumsum(loadings[::-1] ** 2, axis=0)[::-1], np.zeros_like(mean)])
-        functions, errors, squares = [], [], np.zeros_like(mean)
-        for k, axis in enumerate(axes[: max(1, np.count_nonzero(values > 1e-13))]):
-            direction = axis / (values[k] or 1.0)
-            own = validation and validation.with_outputs((validation.y - mean) @ direction)
-            function, error = self._one_output(k, runs.with_outputs((runs.y - mean) @ direction), own, effort / 2, True)
-            functions.append(function)
-            errors.append(error)
-            squares = squares + (error * loadings[k]) ** 2
-            enough = np.maximum(0.2 * squares, (0.5 * (self._constraints.tolerance or 1e-10)) ** 2)
-            if np.all(omitted[k + 1] <= enough) or (k >= 2 and min(errors[-3:]) > 0.8):
-                break
-        count = len(functions)
-        scaled = [TensorFunction.of(f.tensor.scaled(v), f.bases, f.offset * v) for f, v in zip(functions, values)]
-        joined = self._joined(scaled, np.full(1, np.sqrt(np.mean(squares))))
-        function = TensorFunction.of(
-            joined.tensor.map_outputs(axes[:count]), joined.bases, mean + joined.offset @ axes[:count]
-        )
-        return function, np.sqrt(squares + omitted[count])
-
-    def _at_imposed_ranks(
-        self, runs: Data, validation: Data | None, function: TensorFunction, errors: np.ndarray
-    ) -> tuple[TensorFunction, np.ndarray]:
+    def _at_imposed_ranks(self, data: Data, validation: Data | None, outcome: Outcome) -> Outcome:
         """The function padded or rounded to the ranks, and refitted if that changed it."""
-        tree, wanted = function.tensor.tree, self._constraints.ranks or [1]
+        function, wanted = outcome.function, self._constraints.ranks or [1]
+        tree = function.tensor.tree
         wanted = wanted if len(wanted) == tree.root else [max(wanted)] * tree.root
         constraints = replace(self._constraints, tree=tree, adapt_tree=False, ranks=wanted)
         bases = [
@@ -189,8 +168,6 @@ class Learner:
         sizes = [basis.size for basis in bases]
         ranks = imposed_ranks(constraints, sizes, function.tensor.outputs)
         fixed = replace(function, tensor=padded(function.tensor.resized(sizes), ranks, self._rng), bases=bases)
-        gaps = self._gaps(fixed, function)
-        if np.all(gaps <= 0.5 * errors + 1e-11):
-            return fixed, np.hypot(errors, gaps)
-        swept = self._swept(runs, validation, fixed, replace(constraints, bases=bases, open_bases=frozenset()))
-        return swept.function, swept.errors
+        if np.all(self._gaps(fixed, function) <= outcome.errors / 2 + tuning.NEGLIGIBLE * tuning.FINEST):
+            return self._moved(outcome, fixed)
+        return self._swept(data, validation, fixed, replace(constraints, bases=bases, open_bases=frozenset()))

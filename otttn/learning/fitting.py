@@ -1,78 +1,57 @@
-"""From raw runs to a function: units, repeated points, constant outputs and the choice of learner."""
+"""From raw runs to a function and its posterior, by the method asked for."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from otttn.bases.law import InputLaw
+from otttn.inference import tuning
+from otttn.inference.calibration import expected_error, score_for
+from otttn.inference.conditioning import posterior_of
+from otttn.inference.continuation import limited
 from otttn.inference.data import Data
+from otttn.inference.preparation import Prepared, prepared
 from otttn.learning.alternating.algorithm import LearningOptions, learn_by_sweeps
 from otttn.learning.alternating.sweeps import LARGEST_SOLVE
 from otttn.learning.automatic import Learner
-from otttn.learning.selection import Outcome, Report
+from otttn.learning.records import Outcome, Report
 from otttn.learning.tensorizing import learn_on_digits
 from otttn.linear.factorisations import one_blas_thread
 from otttn.network.constraints import Constraints
+from otttn.network.function import TensorFunction
 
 
-@dataclass(frozen=True)
-class Units:
-    """y = offset + scale * reduced. An offset adds a rank, so it is zero unless the mean dwarfs the deviation."""
-
-    offset: np.ndarray
-    scale: np.ndarray
-
-    @staticmethod
-    def of(y: np.ndarray, weights: np.ndarray | None = None) -> Units:
-        # A power of two divides exactly, and keeps squares from overflowing.
-        magnitude = np.ldexp(1.0, np.frexp(np.abs(y).max(axis=0))[1] - 1)
-        shifted = y / magnitude - y[0] / magnitude
-        centre = np.average(shifted, axis=0, weights=weights)
-        deviation = np.sqrt(np.average((shifted - centre) ** 2, axis=0, weights=weights))
-        mean = y[0] / magnitude + centre
-        offset = np.where(np.abs(mean) > 1e3 * deviation, mean, 0.0)
-        return Units(offset * magnitude, np.where(deviation > 0, deviation, 1.0) * magnitude)
-
-    def is_like(self, other: Units) -> bool:
-        alike = np.abs(np.log(self.scale) - np.log(other.scale)) < 1
-        return bool(np.all(alike & ((self.offset == 0) == (other.offset == 0))))
-
-    def reduced(self, runs: Data) -> Data:
-        rounding = 1e-16 * np.abs(self.offset / self.scale) * np.any(runs.y != self.offset, axis=0)
-        return replace(runs, y=(runs.y - self.offset) / self.scale, rounding=rounding)
-
-
-def _merged(runs: Data) -> tuple[Data, np.ndarray]:
-    """One run per distinct point, so that copies are held out together; also the variance among copies."""
-    if len(np.unique(runs.x[:, 0])) == len(runs):
-        return runs, np.zeros(runs.y.shape[1])
-    _, first, group = np.unique(runs.x + 0.0, axis=0, return_index=True, return_inverse=True)
-    if len(first) == len(runs):
-        return runs, np.zeros(runs.y.shape[1])
-    group = group.ravel()
-    weights = np.bincount(group, runs.weights)
-    shifts = runs.y - runs.y[first][group]
-    y = runs.y[first] + np.column_stack([np.bincount(group, runs.weights * shift) / weights for shift in shifts.T])
-    return Data(runs.x[first], y, weights / weights.mean(), runs.rounding), runs.mean((runs.y - y[group]) ** 2)
-
-
-def in_user_units(outcome: Outcome, units: Units, runs: Data) -> Outcome:
+def in_user_units(function: TensorFunction, runs: Prepared) -> TensorFunction:
     """An output that never varied is returned as exactly that constant."""
-    varying = np.any(runs.y != 0, axis=0)
-    function = outcome.function
+    varying = np.any(runs.data.y != 0, axis=0)
     function = replace(function, tensor=function.tensor.scaled(varying), offset=function.offset * varying)
-    return Outcome(function.rescaled(units.offset, units.scale), outcome.errors * varying, outcome.history)
+    return function.rescaled(runs.units.offset, runs.units.scale)
 
 
-def is_searchable(constraints: Constraints) -> bool:
-    """The default learner's kernel starts would not fit in the cores of a fixed tree with many children to a node."""
-    return constraints.fixed_tree is None or max(map(len, constraints.fixed_tree.children)) <= 3
+def _error_of_constants(runs: Prepared) -> np.ndarray:
+    """Beside outputs that vary, a constant is believed. Runs that all agree may only have missed where the model varies.
+
+    That is likely if they are few, or if they give the zero of a model with a threshold.
+    """
+    is_doubted = len(runs.data) < tuning.FAR_BEHIND or not runs.units.offset.any()
+    return np.full(len(runs.scatter), float(is_doubted and not runs.data.y.any()))
+
+
+def concluded(outcome: Outcome, runs: Prepared, law: InputLaw, rng: np.random.Generator, are_chosen: bool) -> Outcome:
+    """In the user's units, with its posterior and the relative errors that this gives."""
+    errors = outcome.errors
+    if outcome.evidence and not outcome.measured:
+        errors = np.array([expected_error(*each, are_chosen) for each in zip(errors, outcome.evidence)])
+    errors = np.where(np.any(runs.data.y != 0, axis=0), errors, _error_of_constants(runs) * (not outcome.measured))
+    function = limited(in_user_units(outcome.function, runs), law, errors.max())
+    posterior = posterior_of(function, runs, law, errors, rng, outcome.measured)
+    return replace(outcome, function=function, errors=posterior.errors, posterior=posterior)
 
 
 def learned(
-    runs: Data,
+    data: Data,
     law: InputLaw,
     constraints: Constraints,
     options: LearningOptions,
@@ -80,12 +59,15 @@ def learned(
     report: Report,
 ) -> Outcome:
     def automatic(constraints: Constraints) -> Outcome:
-        return Learner(law, constraints, rng, report).fit(runs, options.validation)
+        constraints = replace(constraints, tolerance=constraints.tolerance and score_for(constraints.tolerance))
+        return Learner(law, constraints, rng, report).fit(data, options.validation)
 
-    searchable = is_searchable(constraints) and options.is_automatic
     if any(constraints.digits):
-        return learn_on_digits(runs, law, constraints, options, rng, report, automatic if searchable else None)
-    return automatic(constraints) if searchable else learn_by_sweeps(runs, law, constraints, options, rng, report)
+        pilot = automatic if options.method == "automatic" else None
+        return replace(learn_on_digits(data, law, constraints, options, rng, report, pilot), method=options.method)
+    if options.method == "automatic":
+        return automatic(constraints)
+    return learn_by_sweeps(data, law, constraints, options, rng, report)
 
 
 def fit(
@@ -97,15 +79,10 @@ def fit(
     report: Report,
 ) -> Outcome:
     """Both `raw` and the validation runs are in the user's units, and so is the function returned."""
-    raw = raw.rows(np.flatnonzero(raw.weights > 0))
-    units = Units.of(raw.y, raw.weights)
-    reduced = units.reduced(raw)
-    runs, scatter = _merged(reduced)
-    if len(runs) < 2:
-        raise ValueError(f"The sample has {len(runs)} distinct point, but at least 2 are needed.")
-    validation = options.validation and units.reduced(options.validation)
-    constraints.check_sizes(runs.y.shape[1], LARGEST_SOLVE)
+    constraints.check_sizes(raw.y.shape[1], LARGEST_SOLVE)
+    runs = prepared(raw, law, rng)
+    if len(runs.data) < 2:
+        raise ValueError(f"The sample has {len(runs.data)} distinct point, but at least 2 are needed.")
+    options = replace(options, validation=options.validation and runs.units.reduced(options.validation))
     with one_blas_thread():
-        outcome = learned(runs, law, constraints, replace(options, validation=validation), rng, report)
-    errors = outcome.errors if validation else np.sqrt(outcome.errors**2 + scatter)
-    return in_user_units(replace(outcome, errors=errors), units, reduced)
+        return concluded(learned(runs.data, law, constraints, options, rng, report), runs, law, rng, are_chosen=False)

@@ -1,123 +1,148 @@
-"""The default learner for one output: several starts, one refinement and one judge."""
+"""The default learner for one output: waves of starts, then rounds of moves, then an average."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from otttn.bases import families
-from otttn.learning import distilling, starts
-from otttn.learning.combining import averaged, trimmed
-from otttn.learning.judging import Candidate, Evidence
-from otttn.learning.kernel import fit_kernel
+from otttn.inference import tuning
+from otttn.inference.data import rms
+from otttn.learning.averaging import averaged
+from otttn.learning.combining import trimmed
 from otttn.learning.lineage import Lineage
-from otttn.learning.selection import ignore, rms
-from otttn.learning.workbench import Refined, Workbench
+from otttn.learning.problem import Problem
+from otttn.learning.records import Record, Report, ignore
+from otttn.learning.refining import Draft, Refined, refined
+from otttn.learning.scoring import Candidate, Standings, challenged
+from otttn.learning.starts.logarithms import logarithmic_start
+from otttn.learning.starts.polynomials import constant, sparse_start
+from otttn.learning.starts.processes import oblique_start, process_start
+from otttn.learning.starts.quotients import quotient_start
+from otttn.learning.starts.ridges import ridge_start
+from otttn.learning.starts.separable import additive_start, product_start
+from otttn.linear.precision import ROUNDING
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import rounded
 
-# The kernel starts are cubic in the runs.
-MOST_OPENED = 3000
-_ROUNDS = 50
-_PATIENCE = 8
-_WORK = 1e11
+Start = Callable[[Problem, Standings, np.random.Generator], Iterable[Candidate | Draft]]
 
 
-def _logarithmic_start(bench: Workbench) -> Iterator[Refined]:
-    """Where a kernel predicts the output better through its logarithm, learn that and take the exponential."""
-    sign, size = np.sign(bench.y[0]), np.abs(bench.y)
-    references = [candidate for candidate in bench.candidates if candidate.is_reference]
-    if np.any(sign * bench.y <= 0) or size.max() < 2 * size.min():
-        return
-    spread, roots = np.log(size).std(), np.sqrt(bench.runs.weights)
-    logs = bench.runs.with_outputs(np.log(size) / spread)
-
-    def residuals(left_out: np.ndarray) -> np.ndarray:
-        return -bench.y * np.expm1(np.clip(-spread * left_out / roots, -30, 3)) * roots
-
-    trial = fit_kernel(starts.stationary_kernel(bench)[0], logs, bench.judge.probes.x[:1])
-    if rms(residuals(trial.left_out)) > 0.9 * min(rms(candidate.left_out) for candidate in references):
-        return
-    judge = bench.judge.with_validation(None)
-    inner = Workbench(logs, bench.law, bench.menus, bench.constraints, judge, bench.rng, ignore)
-    best, _ = search(inner, 0.3, logarithms=False)
-    bench.work += inner.work
-    highest = np.log(size.max()) + 4
-
-    def function(x: np.ndarray) -> np.ndarray:
-        return sign * np.exp(np.minimum(spread * best.function(x)[:, 0], highest))
-
-    exact, left_out = function(bench.judge.probes.x), residuals(best.left_out)
-    shapes = bench.shapes(families.physical_coordinate)
-    inflation = best.error / rms(best.left_out)
-    evidence = Evidence(left_out * inflation, (exact * spread * best.error) ** 2, 0.0, chosen=1)
-    level = rms(left_out)
-    tensor = bench.distilled(function, shapes, best.function.tensor.tree, 0.1 * evidence.scale)
-    bench.enter_copy("logarithm", tensor, shapes, 0.0, evidence, exact)
-    yield bench.refine("logarithm", bench.compact(tensor, level, 0.2), shapes, 0.0, level**2, False)
+def _search_in_logarithms(problem: Problem, rng: np.random.Generator) -> Candidate:
+    search = Search(problem, rng, ignore)
+    search.open(WAVES[:-1])
+    return search.run(tuning.MINOR)
 
 
-def _openings(bench: Workbench, logarithms: bool) -> Iterator[Refined]:
-    """The kernels come before any refinement, since the judge holds later candidates against them."""
-    polynomial = starts.sparse_pilot(bench)
-    steps = [
-        starts.kernel_starts(bench),
-        starts.sparse_start(bench, *polynomial),
-        starts.product_starts(bench),
-        starts.additive_start(bench),
-        distilling.quotient_start(bench),
-        distilling.ridge_start(bench),
-        distilling.oblique_start(bench),
-    ]
-    for step in [*steps, _logarithmic_start(bench)] if logarithms else steps:
-        if not bench.is_done:
-            yield from step
+# The starts of one wave see the same standings. Its drafts are refined at its end, which lets the
+# processes of the first wave challenge every refinement.
+WAVES: list[list[Start]] = [
+    [sparse_start, process_start],
+    [product_start, additive_start],
+    [quotient_start],
+    [ridge_start],
+    [oblique_start],
+    [partial(logarithmic_start, _search_in_logarithms)],
+]
 
 
-def _resumed(bench: Workbench, head: Refined) -> Refined:
-    fit = head.fit
-    noise = max(fit.noise, head.candidate.merit**2 / 4)
-    return bench.refine("resumed", head.candidate.function.tensor, head.shapes, fit.intercept, noise, head.echelon)
+class Search:
+    """The only state of a fit: the candidates so far, the lineages and the arithmetic spent."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator, report: Report) -> None:
+        self.problem, self._rng, self._report = problem, rng, report
+        self._candidates: list[Candidate] = []
+        self._lineages: list[Lineage] = []
+        self._work, self._leading = 0.0, np.inf
+        self._admit(constant(problem))
+
+    @property
+    def standings(self) -> Standings:
+        return Standings.of(self._candidates)
+
+    @property
+    def is_done(self) -> bool:
+        return self.standings.best.error <= self.problem.goal
+
+    @property
+    def heads(self) -> list[Refined]:
+        """Of the best lineages, from which a later search may go on."""
+        ranked = sorted(self._lineages, key=lambda lineage: lineage.merit)
+        return [lineage.head for lineage in ranked[:2] if lineage.merit <= 2 * ranked[0].merit]
+
+    def _admit(self, candidate: Candidate) -> None:
+        self._candidates.append(candidate)
+        self._leading = min(self._leading, candidate.merit)
+        data, function = self.problem.data, candidate.function
+        self._report(
+            Record(candidate.origin, function.tensor.storage, rms(data.errors(function)), candidate.error, len(data))
+        )
+
+    def _refine(self, draft: Draft, parent: Candidate | None = None) -> Refined:
+        child = refined(self.problem, draft)
+        self._work += child.fit.solution.work
+        self._admit(challenged(self.problem, child.candidate, self.standings.reference, parent))
+        return replace(child, candidate=self._candidates[-1])
+
+    def propose(self, wave: Sequence[Start]) -> list[Draft]:
+        """Admits the wave's finished candidates, and returns its drafts."""
+        standings, drafts = self.standings, []
+        for start, rng in zip(wave, self._rng.spawn(len(wave))):
+            for proposal in () if self.is_done else start(self.problem, standings, rng):
+                if isinstance(proposal, Draft):
+                    drafts.append(proposal)
+                else:
+                    self._admit(challenged(self.problem, proposal, standings.reference, None))
+                if self.is_done:
+                    return []
+        return drafts
+
+    def adopt(self, drafts: Sequence[Draft]) -> None:
+        """One lineage for each origin, from its most promising draft."""
+        children = [self._refine(draft) for draft in drafts if not self.is_done]
+        for origin in dict.fromkeys(child.candidate.origin for child in children):
+            own = [child for child in children if child.candidate.origin == origin]
+            self._lineages.append(Lineage(min(own, key=lambda child: child.candidate.promise)))
+
+    def open(self, waves: Sequence[Sequence[Start]] = WAVES) -> None:
+        for wave in waves if len(self.problem.data) > tuning.LOW_DEGREE else ():
+            self.adopt(self.propose(wave))
+
+    def resume(self, heads: Sequence[Refined]) -> None:
+        """From networks that were fitted to fewer runs."""
+        drafts = [head.draft("resumed", head.candidate.function.tensor, head.candidate.merit / 2) for head in heads]
+        self._lineages += [Lineage(self._refine(draft), slow_moves=2) for draft in drafts if not self.is_done]
+
+    def run(self, effort: float, racing: bool = True) -> Candidate:
+        """Each round goes to the most promising lineage, and lineages that stall lose their turn.
+
+        With `racing`, one far behind keeps going while it gains fast: grown from little, it carries the least junk.
+        """
+        idle = 0
+        for rng in self._rng.spawn(round(effort * tuning.ROUNDS) if self._lineages else 0):
+            if self.is_done or idle >= max(effort * tuning.PATIENCE, 2) or self._work > effort * tuning.MOST_WORK:
+                break
+            before = self._leading
+            reach = min(0.5, 2 * tuning.FAR_BEHIND**2 * before) * racing
+            racers = [each for each in self._lineages if each.slow_moves < 2 and each.merit < reach]
+            lineage = min(racers or self._lineages, key=lambda each: each.priority)
+            if not racers and lineage.merit > tuning.FAR_BEHIND * before:
+                break
+            lineage.advance(self.problem, before, self._refine, rng)
+            idle = 0 if self._leading < tuning.PROGRESS * before else idle + (not racers)
+        standings = self.standings
+        best = (
+            standings.best if self.is_done else averaged(self.problem, self._candidates, standings.reference, self._rng)
+        )
+        return _tidied(self.problem, best)
 
 
-def _tidied(bench: Workbench, candidate: Candidate) -> Candidate:
+def _tidied(problem: Problem, candidate: Candidate) -> Candidate:
     """Without the ranks and degrees that matter far less than the fit's own uncertainty."""
-    uncertainty = np.sqrt(max(candidate.own**2 - candidate.noise, 0.002 * candidate.noise))
-    negligible = 0.15 * min(uncertainty, candidate.promise, candidate.error) + 1e-14
-    tensor = trimmed(
-        rounded(candidate.function.tensor, negligible), negligible / bench.law.dimension, bench.constraints.adapted
-    )
-    return replace(candidate, function=TensorFunction.of(tensor, candidate.function.bases, candidate.function.offset))
-
-
-def search(
-    bench: Workbench, effort: float, earlier: Sequence[Refined] = (), fresh: bool = True, logarithms: bool = True
-) -> tuple[Candidate, list[Refined]]:
-    """The best candidate or average, and the heads of the best lineages, from which a later search may go on.
-
-    Each round goes to the most promising lineage, and lineages that stall lose their turn. The
-    limit is on arithmetic rather than time, so that results do not depend on the machine.
-    """
-    if not bench.candidates:
-        starts.constant_start(bench)
-    lineages = [Lineage(_resumed(bench, head), slow_moves=2) for head in earlier if not bench.is_done]
-    if (fresh or not earlier) and not bench.is_done and 3 < len(bench.runs) <= MOST_OPENED:
-        lineages += map(Lineage, _openings(bench, logarithms))
-    idle = 0
-    for _ in range(round(effort * _ROUNDS)):
-        before = bench.merit
-        if bench.is_done or idle >= max(effort * _PATIENCE, 2) or not lineages or bench.work > effort * _WORK:
-            break
-        # A lineage far behind keeps going while it gains fast: grown from little, it carries the least junk.
-        racing = [each for each in lineages if each.slow_moves < 2 and each.merit < min(0.5, 2000 * before) and fresh]
-        lineage = min(racing or lineages, key=lambda each: each.priority)
-        if not racing and lineage.merit > 30 * before:
-            break
-        lineage.advance(bench)
-        idle = 0 if bench.merit < 0.85 * before else idle + (not racing)
-    lineages.sort(key=lambda each: each.merit)
-    heads = [lineage.head for lineage in lineages[:2] if lineage.merit <= 2 * lineages[0].merit]
-    best = bench.best if bench.is_done else averaged(bench.candidates, bench.law.marginals, bench.judge)
-    return _tidied(bench, best), heads
+    function, noise = candidate.function, candidate.evidence.noise
+    uncertainty = np.sqrt(max(candidate.own**2 - noise, tuning.QUIET * noise))
+    cut = tuning.MINOR / 2 * min(uncertainty, candidate.promise, candidate.error) + tuning.NEGLIGIBLE * ROUNDING
+    tensor = trimmed(rounded(function.tensor, cut), cut / problem.law.dimension, problem.constraints.adapted)
+    return replace(candidate, function=TensorFunction.of(tensor, function.bases, function.offset))

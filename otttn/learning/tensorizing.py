@@ -10,10 +10,11 @@ import numpy as np
 from otttn.analysis.moments import standard_deviation
 from otttn.bases.digits import Digits, Encoding, Levels, digit_basis, remainder_basis
 from otttn.bases.law import InputLaw
-from otttn.inference.data import Data
+from otttn.inference.data import Data, rms
 from otttn.learning.alternating.algorithm import LearningOptions, learn_by_sweeps
+from otttn.learning.alternating.selection import by_slope_heuristics
 from otttn.learning.combining import trimmed
-from otttn.learning.selection import Outcome, Record, Report, by_slope_heuristics, rms
+from otttn.learning.records import Outcome, Record, Report
 from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import rounded
@@ -128,7 +129,8 @@ def _from_pilot(pilot: Outcome, layouts: Layouts, runs: Data, rng: np.random.Gen
     probes = layouts.law.draw(20_000)
     gaps = np.mean((function(probes) - pilot.function(probes)) ** 2, axis=0)
     gaps = np.maximum(gaps, lost) if any(fixed) and lost.max() > 1e-12 else gaps
-    return Outcome(function, np.sqrt(pilot.errors**2 + gaps), pilot.history)
+    evidence = [replace(own, gap=np.sqrt(own.gap**2 + gap)) for own, gap in zip(pilot.evidence, gaps)]
+    return replace(pilot, function=function, errors=np.sqrt(pilot.errors**2 + gaps), evidence=evidence)
 
 
 def _blur(function: TensorFunction, law: InputLaw, count: int) -> np.ndarray:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
+
+from otttn.linear.precision import FAINT, TINY
 
 _DRAWS = 8
 
@@ -45,26 +47,17 @@ def least_squares_points(
     return chosen, 1 / christoffel[chosen]
 
 
-def most_informative(whitened: np.ndarray, probabilities: np.ndarray, count: int) -> np.ndarray:
-    """Greedily, the columns whose observation most lowers the variance integrated over all the columns.
-
-    `whitened` holds each point's features in coordinates where the posterior and the noise are standard.
-    """
-    # Far more uncertainty than noise would only cancel in the updates, and changes no choice.
-    whitened = whitened / max(1.0, float(np.sqrt(np.median(np.sum(whitened**2, axis=0)) / 1e6)))
-    weighted = ((whitened * probabilities) @ whitened.T) @ whitened
+def most_informative(covariance: np.ndarray, noise: float, probabilities: np.ndarray, count: int) -> np.ndarray:
+    """Greedily, the points whose observation most lowers the variance integrated over them all."""
+    # Far less noise than uncertainty would only let rounding errors grow, and changes no choice.
+    noise = max(noise, FAINT * float(np.median(covariance.diagonal())), TINY)
+    covariance = np.array(covariance, order="F")
     chosen: list[int] = []
-    for _ in range(min(count, whitened.shape[1])):
-        variances = np.einsum("ij,ij->j", whitened, whitened)
-        gains = np.einsum("ij,ij->j", whitened, weighted) / (1 + variances)
+    for _ in range(min(count, len(covariance))):
+        variances = np.maximum(covariance.diagonal(), 0) + noise
+        gains = np.einsum("i,ij,ij->j", probabilities, covariance, covariance) / variances
         gains[chosen] = -np.inf
         chosen.append(int(np.argmax(gains)))
-        # Observing the point shrinks its own direction and leaves the others alone.
-        variance = variances[chosen[-1]] + 1e-300
-        direction, shrink = whitened[:, chosen[-1]] / np.sqrt(variance), 1 - (1 + variance) ** -0.5
-        along = direction @ whitened
-        pulled = whitened @ (probabilities * along)
-        weighted -= shrink * (2 - shrink) * np.outer(pulled, along)
-        weighted -= shrink * np.outer(direction, direction @ weighted)
-        whitened = whitened - shrink * np.outer(direction, along)
+        shared = covariance[:, chosen[-1]].copy()
+        covariance = blas.dger(-1 / variances[chosen[-1]], shared, shared, a=covariance, overwrite_a=1)
     return np.array(chosen, dtype=int)

@@ -8,6 +8,9 @@ import numpy as np
 from scipy.linalg import lapack
 from threadpoolctl import threadpool_limits
 
+# Columns that a blocked QR takes at a time.
+BLOCK = 32
+
 
 def one_blas_thread() -> AbstractContextManager[object]:
     """On matrices this small, threads cost more than they give, and their number would change the rounding."""

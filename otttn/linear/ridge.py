@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from otttn.linear.factorisations import cholesky, invert_lower, solve_factored
+from otttn.linear.factorisations import BLOCK, cholesky, invert_lower, solve_factored
 
 # Past this size of the data's Gram matrix, adding the unit noise to it is lost in rounding.
 _LARGEST_DUAL_ENTRY = 1e11
@@ -30,7 +30,7 @@ class Ridge:
         gram.ravel("K")[:: len(gram) + 1] += 1.0
         self._factor, self._reflectors = cholesky(gram), None
         if not self._dual and np.min(self._factor.diagonal() ** 2 / gram.diagonal()) < _SMALLEST_PIVOT:
-            triangle, *self._reflectors, _ = lapack.dtpqrt(0, min(count, 32), np.eye(count, order="F"), features.T)
+            triangle, *self._reflectors, _ = lapack.dtpqrt(0, min(count, BLOCK), np.eye(count, order="F"), features.T)
             self._factor = np.asfortranarray(np.triu(triangle).T)
 
     def step(self, residuals: np.ndarray, pull: np.ndarray | None = None) -> np.ndarray:
@@ -82,6 +82,3 @@ class Ridge:
         else:
             columns = self._inverse.T @ self._inverse[:, chosen]
         return (columns / np.maximum(columns[chosen, np.arange(len(chosen))], 1e-30)).T @ features
-
-    def log_determinant(self) -> float:
-        return 2 * float(np.log(np.abs(self._factor.diagonal())).sum())

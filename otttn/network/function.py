@@ -96,6 +96,8 @@ class TensorFunction:
         for column, (index, coordinate) in enumerate(coordinates):
             if coordinate is not None:
                 parts[:, column] *= coordinate.jet(points[:, index])[1][:, None]
+            if self.bases[index].limits is not None:
+                parts[:, column] *= np.reshape(self.bases[index].is_within_limits(points[:, index]), (-1, 1))
         if len(coordinates) == len(self.bases):
             return parts
         return np.add.reduceat(parts, np.searchsorted([index for index, _ in coordinates], self.tensor.inputs), axis=1)

@@ -23,28 +23,36 @@ from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Arrays = dict[str, np.ndarray]
 Header = dict[str, Any]
 Content = TypeVar("Content")
 
 
-def _described(piece: Piece) -> Header:
-    ends = [float(end) if np.isfinite(end) else None for end in (piece.low, piece.high)]
+def described_piece(piece: Piece) -> Header:
+    ends = _ends((piece.low, piece.high))
     return {"warps": piece.coordinate.warps, "steps": piece.steps.tolist(), "interval": ends, "height": piece.height}
 
 
-def _piece(entry: Header) -> Piece:
-    warps = tuple(
-        Warp(range(ROOT + 1).index(kind), float(shift), float(scale)) for kind, shift, scale in entry["warps"]
+def coordinate_from(warps: Sequence[Any]) -> Coordinate:
+    return Coordinate(
+        tuple(Warp(range(ROOT + 1).index(kind), float(shift), float(scale)) for kind, shift, scale in warps)
     )
-    low, high = (
-        side * np.inf if end is None else float(end) for end, side in zip(entry["interval"], (-1, 1), strict=True)
-    )
-    return Piece(
-        Coordinate(warps), np.array(entry["steps"], dtype=float).reshape(-1, 3), low, high, float(entry["height"])
-    )
+
+
+def _ends(interval: Sequence[float]) -> list[float | None]:
+    return [float(end) if np.isfinite(end) else None for end in interval]
+
+
+def _interval(ends: Sequence[float | None]) -> tuple[float, float]:
+    low, high = (side * np.inf if end is None else float(end) for end, side in zip(ends, (-1, 1), strict=True))
+    return low, high
+
+
+def piece_from(entry: Header) -> Piece:
+    steps = np.array(entry["steps"], dtype=float).reshape(-1, 3)
+    return Piece(coordinate_from(entry["warps"]), steps, *_interval(entry["interval"]), float(entry["height"]))
 
 
 def _described_encoding(encoding: Encoding | None) -> Header:
@@ -70,7 +78,8 @@ def packed(function: TensorFunction, header: Header, arrays: Arrays) -> bytes:
         "format": "otttn",
         "version": FORMAT_VERSION,
         "tree": function.tensor.tree.children,
-        "bases": [[_described(piece) for piece in basis.pieces] for basis in function.bases],
+        "bases": [[described_piece(piece) for piece in basis.pieces] for basis in function.bases],
+        "limits": [basis.limits and _ends(basis.limits) for basis in function.bases],
         **_described_encoding(function.encoding),
         **header,
     }
@@ -105,7 +114,10 @@ def checked_tensor(dimension: int, children: Sequence[Sequence[int]], cores: Seq
 
 
 def _function(header: Header, arrays: Arrays) -> TensorFunction:
-    bases = [Basis(tuple(map(_piece, entry)), arrays.get(f"mixing{i}")) for i, entry in enumerate(header["bases"])]
+    bases = [
+        Basis(tuple(map(piece_from, entry)), arrays.get(f"mixing{index}"), limits and _interval(limits))
+        for index, (entry, limits) in enumerate(zip(header["bases"], header["limits"], strict=True))
+    ]
     tensor = checked_tensor(len(bases), header["tree"], [arrays[f"core{node}"] for node in range(len(header["tree"]))])
     encoding = _encoding(header, arrays)
     consistent = (
@@ -129,6 +141,17 @@ def _upgrade_from_version_1(header: Header, arrays: Arrays) -> None:
         arrays["factor"] = (axes * np.sqrt(np.maximum(squares, 0))).T
 
 
+def _upgrade_from_version_2(header: Header, arrays: Arrays) -> None:
+    """Its bases had no limits, and only its history tells its method. A result gets its posterior when that is needed."""
+    header["limits"] = [None] * len(header["bases"])
+    origins = [origin for origin, *_ in header.get("history", ()) if origin not in ("check", "constant")]
+    is_swept = set(origins) == {"sweeps"}
+    header["method"] = "hopca" if origins[-1:] == ["hopca"] else "alternating" if is_swept else "automatic"
+
+
+_UPGRADES = [_upgrade_from_version_1, _upgrade_from_version_2]
+
+
 def unpacked(data: bytes, source: str, build: Callable[[TensorFunction, Header, Arrays], Content]) -> Content:
     """Whatever goes wrong, here or in `build`, is reported as damage to the source."""
     try:
@@ -137,8 +160,8 @@ def unpacked(data: bytes, source: str, build: Callable[[TensorFunction, Header, 
             version = {"otttn": header["version"]}[header["format"]]
             if version in range(1, FORMAT_VERSION + 1):
                 arrays = {name: archive[name].astype(float) for name in archive.files if name != "header"}
-                if version == 1:
-                    _upgrade_from_version_1(header, arrays)
+                for upgrade in _UPGRADES[version - 1 :]:
+                    upgrade(header, arrays)
                 return build(_function(header, arrays), header, arrays)
             newer = version > FORMAT_VERSION
     except (

@@ -13,6 +13,7 @@ import openturns as ot
 from scipy.special import ndtri
 
 from otttn.api.laws.marginals import cdf_of
+from otttn.api.pictures.display import listed
 from otttn.bases.law import InputLaw
 from otttn.bases.measure import Measure
 
@@ -130,8 +131,7 @@ def mismatches(
     consequence = "Errors, moments and indices are taken under the distribution, and may be wrong."
     reasons = []
     if strays:
-        shown = ", ".join(strays[:8]) + (f" and {len(strays) - 8} more" if len(strays) > 8 else "")
-        reasons.append(f"The sample does not follow the distribution in {shown}. {consequence}")
+        reasons.append(f"The sample does not follow the distribution in {listed(strays)}. {consequence}")
     pair = dependent_pair(x, weights, None if law.independent else law.draw(_MOST_ROWS))
     if pair is not None:
         fault = (
@@ -139,3 +139,10 @@ def mismatches(
         )
         reasons.append(f"Inputs {names[pair[0]]} and {names[pair[1]]} {fault} in the distribution. {consequence}")
     return reasons
+
+
+def flat_outputs(y: np.ndarray, names: Sequence[str]) -> list[str]:
+    flat = [name for name, column in zip(names, y.T) if np.all(column == column[0])]
+    return [f"All {len(y)} runs gave the same value of {listed(flat)}; it may still vary where none was made."] * bool(
+        flat
+    )

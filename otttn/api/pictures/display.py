@@ -65,6 +65,10 @@ def shortened(text: str, most: int = 200) -> str:
     return text if len(text) <= most else text[: most - 4] + " ..."
 
 
+def listed(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 def progress_bar(title: str, unit: str, verbose: bool | None, total: int | None = None) -> Any:
     """Unless told otherwise, it shows only in a terminal or a notebook, and only once the work has taken a while."""
     from tqdm import auto, std

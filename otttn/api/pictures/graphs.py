@@ -12,7 +12,8 @@ from otttn.analysis.moments import conditional_expectation
 from otttn.api.laws.marginals import measure_of
 from otttn.api.pictures.display import shortened
 from otttn.api.study import Study
-from otttn.learning.selection import Record, penalty_path
+from otttn.learning.alternating.selection import penalty_path
+from otttn.learning.records import Record
 from otttn.network import gauge
 from otttn.network.tensor import Tensor
 

@@ -10,11 +10,12 @@ import numpy as np
 from otttn.bases.basis import Basis
 from otttn.bases.families import default_basis
 from otttn.bases.law import InputLaw
-from otttn.inference.data import Data, Observations
+from otttn.inference.data import Data, Observations, rms
+from otttn.learning.alternating.selection import by_slope_heuristics, simplest_of_the_best
 from otttn.learning.alternating.sparsifying import sparsified
 from otttn.learning.alternating.sweeps import LARGEST_SOLVE, Sweeper
 from otttn.learning.combining import trimmed
-from otttn.learning.selection import Outcome, Record, Report, by_slope_heuristics, rms, simplest_of_the_best
+from otttn.learning.records import Outcome, Record, Report
 from otttn.network.algebra import added
 from otttn.network.constraints import Constraints, check_core_size
 from otttn.network.function import TensorFunction
@@ -42,10 +43,6 @@ class LearningOptions:
     selection: str = "cross-validation"
     complexity: str = "stored"
     validation: Data | None = None
-
-    @property
-    def is_automatic(self) -> bool:
-        return self == LearningOptions(validation=self.validation)
 
 
 def raised_ranks(tensor: Tensor, richer: Tensor, most: int | None, floor: float = 0.0) -> list[int] | None:
@@ -216,4 +213,6 @@ def learn_by_sweeps(
         tensor = sweeper.on(Observations(runs, bases)).fit(tensor, 10)
     if constraints.ranks is None and not sparse and options.regularisation in ("none", "ridge"):
         tensor = trimmed(rounded(tensor, 0.01 * rms(errors) + 1e-15), _UNUSED, adapted)
-    return Outcome(TensorFunction.of(tensor, bases), errors, history)
+    return Outcome(
+        TensorFunction.of(tensor, bases), errors, history, "alternating", measured=options.validation is not None
+    )

@@ -11,10 +11,11 @@ from itertools import combinations, islice
 import numpy as np
 import scipy.linalg
 
+from otttn.inference import tuning
+from otttn.linear.precision import EPSILON, FAINT, ROUNDING, TINY
 from otttn.network.canonical import Canonical
 
 Term = tuple[tuple[int, int], ...]  # (input, degree) pairs, sorted
-_LARGEST_DICTIONARY = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ def sum_of(terms: Sequence[Term], coefficients: np.ndarray, features: Sequence[n
     return Canonical(coefficients, [np.eye(table.shape[1])[:, row] for table, row in zip(features, degrees)])
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=tuning.LARGEST_MATRIX)
 def _steps(term: Term, dimension: int) -> list[Term]:
     """Of one or two degrees, since symmetric functions skip every other one."""
     ups = [changed(term, (index, step)) for index in range(dimension) for step in (1, 2)]
@@ -58,11 +59,11 @@ def _steps(term: Term, dimension: int) -> list[Term]:
 
 
 def _seeds(dimension: int) -> Iterator[Term]:
-    yield from (((index, degree),) for degree in range(1, 5) for index in range(dimension))
+    yield from (((index, degree),) for degree in range(1, tuning.LOW_DEGREE + 2) for index in range(dimension))
     yield from (((i, 1), (j, 1)) for i, j in combinations(range(dimension), 2))
-    if dimension <= 20:
+    if dimension <= tuning.MOST_FOR_TRIPLES:
         yield from (((i, a), (j, b)) for i, j in combinations(range(dimension), 2) for a, b in ((1, 2), (2, 1), (2, 2)))
-        yield from (tuple((index, 1) for index in group) for group in combinations(range(dimension), 3))
+        yield from (tuple((index, 1) for index in group) for group in combinations(range(dimension), tuning.LOW_DEGREE))
 
 
 class _Stepwise:
@@ -72,12 +73,14 @@ class _Stepwise:
         self.features, self.y, self.roots = features, y * roots, roots
         self._places: dict[Term, int] = {}
         self.terms: list[Term] = []
-        capacity = max(_LARGEST_DICTIONARY // len(y), 2 * len(features) + 1)
+        capacity = max(tuning.MOST_VALUES // len(y), 2 * len(features) + 1)
         self.columns, self.costs = np.empty((capacity, len(y))), np.empty(capacity)
         self.norms, self.remaining = np.empty(capacity), np.empty(capacity)
         self.span: np.ndarray = np.empty((0, len(y)))
         self.chosen: list[int] = []
-        self.offer([(), *islice(_seeds(len(features)), max(capacity // 2, len(features)))])
+        self.offer(
+            [(), *islice(_seeds(len(features)), max(min(capacity // 2, tuning.MOST_REFINED_RUNS), len(features)))]
+        )
 
     def offer(self, terms: Iterator[Term] | Sequence[Term]) -> None:
         first, spread = len(self.terms), math.log(len(self.features))
@@ -88,7 +91,7 @@ class _Stepwise:
                 self._places[term] = place = len(self.terms)
                 self.terms.append(term)
                 self.columns[place] = column_of(self.features, term) * self.roots
-                self.costs[place] = sum(spread + 0.7 * degree for _, degree in term)
+                self.costs[place] = sum(spread + math.log(2) * degree for _, degree in term)
         new = slice(first, len(self.terms))
         self.norms[new] = np.sum(self.columns[new] ** 2, axis=1)
         self.remaining[new] = self.norms[new] - np.sum((self.columns[new] @ self.span.T) ** 2, axis=1)
@@ -105,21 +108,22 @@ class _Stepwise:
 
     def forward(self, most: int) -> None:
         count, stalled = len(self.y), 0
-        while len(self.chosen) < most and stalled < 12:
+        while len(self.chosen) < most and stalled < tuning.STEPWISE_PATIENCE:
             residuals = self.y - (self.span @ self.y) @ self.span
             squares, size = residuals @ residuals, len(self.terms)
-            if squares <= 1e-27 * (self.y @ self.y):
+            if squares <= tuning.NEGLIGIBLE * ROUNDING**2 * (self.y @ self.y):
                 return
-            usable = self.remaining[:size] > 1e-6 * self.norms[:size]
+            usable = self.remaining[:size] > FAINT * self.norms[:size]
             gains = (self.columns[:size] @ residuals) ** 2 / np.where(usable, self.remaining[:size], np.inf)
-            scores = -(count - len(self.chosen)) * np.log1p(-np.minimum(gains / squares, 1 - 1e-15))
+            scores = -(count - len(self.chosen)) * np.log1p(-np.minimum(gains / squares, 1 - EPSILON))
             place = int(np.argmax(np.where(usable, scores - self.costs[:size], -np.inf)))
             if not usable[place]:
                 return
             stalled = 0 if scores[place] > 2 * np.log(size) else stalled + 1
             self.add(place)
             term = self.terms[place]
-            near = _steps(term, len(self.features)) + [changed(term, *self.terms[other]) for other in self.chosen[:12]]
+            near = [changed(term, *self.terms[other]) for other in self.chosen[: tuning.STEPWISE_PATIENCE]]
+            near = _steps(term, len(self.features)) + near
             self.offer(near)
             inside = {index for index, _ in term}
             for other in near:
@@ -132,19 +136,20 @@ class _Stepwise:
         chosen, count = list(self.chosen), len(self.y)
         inverse = scipy.linalg.solve_triangular(self.span @ self.columns[chosen].T, np.eye(len(chosen)))
         covariance, coefficients = inverse @ inverse.T, inverse @ (self.span @ self.y)
-        squares = np.sum((self.y - (self.span @ self.y) @ self.span) ** 2) + 1e-26 * (self.y @ self.y) + 1e-300
+        squares = np.sum((self.y - (self.span @ self.y) @ self.span) ** 2) + ROUNDING**2 * (self.y @ self.y) + TINY
         best, shortest = list(chosen), np.inf
         while chosen:
             spare = count - len(chosen)
-            length = count * np.log(squares / spare) + np.sum(1.5 * self.costs[chosen] + 4.0) * (count / spare) ** 0.5
+            description = np.sum(tuning.MARGIN * self.costs[chosen] + tuning.TERM_COST)
+            length = count * np.log(squares / spare) + description * (count / spare) ** 0.5
             if length <= shortest:
                 best, shortest = list(chosen), length
-            losses = coefficients**2 / np.maximum(covariance.diagonal(), 1e-300)
+            losses = coefficients**2 / np.maximum(covariance.diagonal(), TINY)
             scores = count * np.log1p(losses / squares) - self.costs[chosen]
             scores[0] = np.inf
             weakest = int(np.argmin(scores))
             squares += losses[weakest]
-            link = covariance[weakest] / max(covariance[weakest, weakest], 1e-300)
+            link = covariance[weakest] / max(covariance[weakest, weakest], TINY)
             rest = np.arange(len(chosen)) != weakest
             coefficients = (coefficients - link * coefficients[weakest])[rest]
             covariance = (covariance - np.outer(link, covariance[weakest])).compress(rest, 0).compress(rest, 1)
@@ -154,17 +159,19 @@ class _Stepwise:
         self.remaining[:size] = self.norms[:size] - np.sum((self.columns[:size] @ self.span.T) ** 2, axis=1)
 
 
-def fit_sparse(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray, most: int) -> SparseFit:
+def fit_sparse(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray) -> SparseFit:
     search = _Stepwise([np.ascontiguousarray(table.T) for table in features], y, np.sqrt(weights))
     search.add(0)
     # Many equal effects each explain too little to be picked one by one; deletion removes the idle ones.
     for place in range(1, len(search.terms)):
         linear = [degree for _, degree in search.terms[place]] == [1]
-        if linear and len(features) < 0.6 * len(y) and search.remaining[place] > 1e-6 * search.norms[place]:
+        if linear and len(features) < tuning.FULLEST * len(y) and search.remaining[place] > FAINT * search.norms[place]:
             search.add(place)
     for _ in range(2):
         before = set(search.chosen)
-        search.forward(min(most + len(features), int(0.7 * len(y))))
+        search.forward(
+            min(max(int(tuning.MINOR * len(y)), tuning.STEPWISE_TERMS) + len(features), int(tuning.FULLEST * len(y)))
+        )
         search.backward()
         if set(search.chosen) == before:
             break
@@ -172,16 +179,16 @@ def fit_sparse(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarra
     inverse = scipy.linalg.solve_triangular(search.span @ search.columns[search.chosen].T, np.eye(len(terms)))
     scores = search.span @ search.y
     residuals = search.y - scores @ search.span
-    left_out = residuals / np.maximum(1 - np.sum(search.span**2, axis=0), 1e-12)
+    left_out = residuals / np.maximum(1 - np.sum(search.span**2, axis=0), ROUNDING)
     return SparseFit(sum_of(terms, inverse @ scores, features), left_out, inverse)
 
 
-def cross_validated_error(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray, most: int) -> float:
+def cross_validated_error(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray) -> float:
     """With the terms chosen afresh each time: leave-one-out takes them as given, and can be ten times too hopeful."""
     squares = []
-    for fold in range(3 if len(y) > 150 else 6):
-        held = np.arange(len(y)) % 10 == fold
+    for fold in range(tuning.TRIES * (1 if len(y) > tuning.SMALL_MATRIX / 2 else 2)):
+        held = np.arange(len(y)) % tuning.FOLDS == fold
         if held.any():
-            terms = fit_sparse([table[~held] for table in features], y[~held], weights[~held], most).terms
+            terms = fit_sparse([table[~held] for table in features], y[~held], weights[~held]).terms
             squares.append(weights[held] * (y[held] - terms.values([table[held] for table in features])) ** 2)
     return float(np.sqrt(np.concatenate(squares).mean()))

@@ -1,44 +1,12 @@
-"""Candidates, and the choice among them."""
+"""The choice among the candidates of the sweeps."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
-from otttn.network.function import TensorFunction
-
-
-@dataclass(frozen=True)
-class Record:
-    """What is remembered of a candidate: errors are RMS over the outputs, in units of their deviations."""
-
-    origin: str
-    complexity: int
-    training_error: float
-    error: float
-    runs: int
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """A learner's answer, with one error estimate per output."""
-
-    function: TensorFunction
-    errors: np.ndarray
-    history: Sequence[Record]
-
-
-Report = Callable[[Record], None]
-
-
-def ignore(record: Record) -> None:
-    """The report of work that nobody watches."""
-
-
-def rms(values: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(np.square(values))))
+from otttn.learning.records import Record
 
 
 def simplest_of_the_best(records: Sequence[Record]) -> int:

@@ -1,0 +1,86 @@
+"""A posterior, as a header entry and arrays. See docs/files.md."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from otttn.api.files.storage import Arrays, Header, coordinate_from, described_piece, piece_from
+from otttn.bases.basis import Basis
+from otttn.inference.between import Between
+from otttn.inference.continuation import Continuation
+from otttn.inference.covariances import StationaryCovariance
+from otttn.inference.data import Data
+from otttn.inference.posterior import Posterior
+from otttn.inference.process import Process
+from otttn.inference.sources import Source
+from otttn.inference.unseen import Term, Unseen
+from otttn.network.function import TensorFunction
+
+_ARRAYS = ("scale", "loadings", "masses", "noise", "totals")
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError("its posterior does not fit its network")
+
+
+def _described(source: Source) -> tuple[Header, np.ndarray]:
+    if isinstance(source, Between):
+        process, data = source.process, source.process.data
+        assert isinstance(process.covariance, StationaryCovariance)
+        entry = {"power": source.power, "slope": source.slope, "parameters": process.parameters.tolist()}
+        entry |= {"kind": "between", "warps": [each.warps for each in process.covariance.coordinates]}
+        return entry, np.column_stack([data.x, data.y, data.weights])
+    if isinstance(source, Continuation):
+        return {"kind": "continuation"}, source.ends
+    assert isinstance(source, Unseen)
+    entry = {
+        "kind": "unseen",
+        "pieces": [[index, described_piece(basis.pieces[0])] for index, basis in source.bases.items()],
+        "terms": [[term.inputs, term.degrees.tolist(), term.coefficients.shape[1]] for term in source.terms],
+    }
+    return entry, np.concatenate([term.coefficients.ravel() for term in source.terms])
+
+
+def _between(entry: Header, array: np.ndarray, dimension: int) -> Source:
+    coordinates, parameters = list(map(coordinate_from, entry["warps"])), np.array(entry["parameters"], dtype=float)
+    _require(len(array) and array.shape[1] - 2 == len(coordinates) == dimension and np.all(array[:, -1] > 0))
+    _require(parameters.ndim == 1 and len(parameters) > 3 and (len(parameters) - 3) % dimension == 0)
+    data = Data(array[:, :-2], array[:, -2:-1].copy(), array[:, -1].copy())
+    process = Process(StationaryCovariance(coordinates), parameters, data)
+    return Between(process, float(entry["power"]), float(entry["slope"]))
+
+
+def _continuation(entry: Header, array: np.ndarray, dimension: int) -> Source:
+    _require(array.shape[1:] == (4,) and np.isin(array[:, 0], range(dimension)).all())
+    return Continuation(array)
+
+
+def _unseen(entry: Header, array: np.ndarray, dimension: int) -> Source:
+    bases, terms = {range(dimension).index(index): Basis((piece_from(piece),)) for index, piece in entry["pieces"]}, []
+    for inputs, listed, count in entry["terms"]:
+        degrees = np.array(listed, dtype=int).reshape(-1, len(inputs))
+        _require(np.all((degrees >= 0) & (degrees < [bases[index].size for index in inputs])))
+        coefficients, array = np.split(array, [len(degrees) * count])
+        terms.append(Term(tuple(inputs), degrees, coefficients.reshape(len(degrees), count)))
+    _require(terms and not len(array))
+    return Unseen(bases, terms)
+
+
+def described_posterior(posterior: Posterior) -> tuple[Header, Arrays]:
+    """Without its mean."""
+    entries, arrays = zip(*map(_described, posterior.sources))
+    own = {f"posterior_{name}": getattr(posterior, name) for name in _ARRAYS}
+    return {"sources": entries}, {**own, **{f"source{k}": array for k, array in enumerate(arrays)}}
+
+
+def posterior_from(mean: TensorFunction, header: Header, arrays: Arrays) -> Posterior:
+    readers = {"between": _between, "continuation": _continuation, "unseen": _unseen}
+    sources = [
+        readers[entry["kind"]](entry, arrays[f"source{k}"], len(mean.groups))
+        for k, entry in enumerate(header["sources"])
+    ]
+    scale, loadings, masses, noise, totals = (arrays[f"posterior_{name}"] for name in _ARRAYS)
+    _require(sources and loadings.shape == (len(sources), mean.tensor.outputs) and masses.shape == (len(sources),))
+    _require(scale.shape == noise.shape == totals.shape == (mean.tensor.outputs,))
+    return Posterior(mean, scale, sources, loadings, masses, noise, totals)

@@ -1,0 +1,26 @@
+"""From the score that won a search to the error to expect."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from otttn.inference import tuning
+from otttn.inference.evidence import Evidence
+from otttn.linear.precision import TINY
+
+
+def expected_error(score: float, evidence: Evidence, are_chosen: bool) -> float:
+    """Noise and a copy's gap are known. The rest of the score was selected for being low.
+
+    The more accurate a fit to random runs, the more of its error lies past the outermost ones, where
+    only its rivals can show it. Runs that `are_chosen` reach there.
+    """
+    known = min(evidence.noise + evidence.gap**2, score**2)
+    power = tuning.OPTIMISM * min(1.0, tuning.MINOR + evidence.spent / tuning.MINOR)
+    factor = 1.0 if are_chosen else tuning.OWN_FACTOR * np.clip(score, TINY, 1) ** -power
+    return float(np.sqrt(known + (score**2 - known) * factor**2 + (tuning.RIVAL_FACTOR * evidence.rivalry) ** 2))
+
+
+def score_for(tolerance: float) -> float:
+    """A score whose expected error is within the tolerance."""
+    return min(tolerance, tuning.MINOR) ** (1 / (1 - tuning.OPTIMISM))

@@ -1,0 +1,116 @@
+"""Building the posterior of any fitted function, from its runs and what is known of its error at points like them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from otttn.bases.law import InputLaw
+from otttn.inference import tuning
+from otttn.inference.between import Between
+from otttn.inference.continuation import Continuation
+from otttn.inference.covariances import StationaryCovariance
+from otttn.inference.data import Data
+from otttn.inference.posterior import Posterior
+from otttn.inference.preparation import Prepared, prepared
+from otttn.inference.probes import probes_of
+from otttn.inference.process import Process, fit_process
+from otttn.inference.sources import Source
+from otttn.inference.unseen import unseen_by
+from otttn.linear.factorisations import one_blas_thread
+from otttn.linear.precision import TINY
+from otttn.network.function import TensorFunction
+
+
+def _components(data: Data) -> tuple[np.ndarray, np.ndarray]:
+    """Matrices to and from what gets sources of its own: each of a few outputs, or the first components of many."""
+    outputs = data.y.shape[1]
+    if outputs <= tuning.MOST_SEPARATE_OUTPUTS:
+        return np.eye(outputs), np.eye(outputs)
+    _, values, axes = np.linalg.svd((data.y - data.mean(data.y)) / np.sqrt(len(data)), full_matrices=False)
+    count = np.clip(np.count_nonzero(values > tuning.INVISIBLE * values[0]), 1, tuning.MOST_SEPARATE_OUTPUTS)
+    values = np.where(values > 0, values, 1.0)[:count, None]
+    return (axes[:count] / values).T, axes[:count] * values
+
+
+def _process(data: Data, law: InputLaw, error: float) -> Process:
+    """It only gives the error its shape, so a part of the runs will do, and an exact fit needs no tuning."""
+    covariance = StationaryCovariance.of(law.marginals)
+    parameters = np.append(covariance.start, tuning.FIRST_LOG_NUGGET)
+    if error > tuning.ENOUGH and np.ptp(data.y) > 0:
+        parameters = fit_process(covariance, data.rows(slice(tuning.SMALL_MATRIX))).parameters
+    return Process(covariance, parameters, data.rows(slice(tuning.MOST_CONDITIONED_RUNS)))
+
+
+def _total_variances(function: TensorFunction, data: Data, probes: Data) -> np.ndarray:
+    """Of the function under the law, without what lies so far outside the runs' outputs that it is more likely error."""
+    low, high = data.y.min(axis=0), data.y.max(axis=0)
+    reach = tuning.DOUBT * (high - low)
+    parts = np.array_split(probes.x, 1 + len(probes) * len(low) // tuning.MOST_VALUES)
+    values = np.vstack([np.clip(function(part), low - reach, high + reach) for part in parts])
+    return probes.mean((values - probes.mean(values)) ** 2) * (high > low)
+
+
+def posterior_of(
+    function: TensorFunction,
+    runs: Prepared,
+    law: InputLaw,
+    errors: np.ndarray,
+    rng: np.random.Generator,
+    is_measured: bool = False,
+    process: Process | None = None,
+) -> Posterior:
+    """The function is in the user's units, and its `errors` in those of the runs.
+
+    Unless they were measured on fresh points of the law, what the design cannot see is added to them.
+    `process` is one already fitted to the runs of a single output.
+    """
+    data, probes = runs.data, probes_of(law, tuning.LARGEST_MATRIX, rng)
+    reduced = replace(
+        function,
+        offset=(function.offset - runs.units.offset) / runs.units.scale,
+        scale=function.scale / runs.units.scale,
+    )
+    # A linear smoother shrinks the noise at a run as much as it magnifies it when that run is left out.
+    white = errors * np.minimum(data.rows(slice(tuning.MOST_REFINED_RUNS)).errors(reduced), tuning.WHITEST * errors)
+    smooth, (inward, outward) = errors**2 - white, _components(data)
+    portions = outward + TINY * np.eye(len(outward), 1) * ~outward.any(axis=0)
+    portions *= np.sqrt(smooth) / np.linalg.norm(portions, axis=0)
+
+    def sources(k: int) -> Iterator[tuple[Source | None, np.ndarray]]:
+        own, shares = data.with_outputs(data.y @ inward[:, k]), inward[:, k] ** 2
+        error = float(np.sqrt(errors**2 @ shares))
+        part = replace(
+            reduced,
+            tensor=reduced.tensor.map_outputs((reduced.scale * inward[:, k])[:, None]),
+            offset=np.zeros(1),
+            scale=np.ones(1),
+        )
+        given = process or _process(own, law, error)
+        # Each run that the process is given stands for several, and is that much less noisy.
+        noise_ratio = white @ shares * len(given.data) / len(data) / (smooth @ shares + TINY)
+        yield Between.of(given, noise_ratio), portions[k]
+        yield None if is_measured else unseen_by(own, law, part, error, rng), outward[k]
+        yield Continuation.of(part, law, data.x[: tuning.SMALL_MATRIX]), outward[k]
+
+    found = [(source, row) for k in range(len(outward)) for source, row in sources(k) if source]
+    masses = np.array([probes.mean(source.variances(probes.x)) for source, _ in found])
+    # A process gives only a shape, whose mass its loadings must not depend on.
+    loadings = np.array(
+        [row / (mass**0.5 if isinstance(own, Between) else 1) for (own, row), mass in zip(found, masses)]
+    )
+    noise = white + runs.scatter * (not is_measured)
+    totals = _total_variances(reduced, data, probes) + masses @ loadings**2 + noise
+    totals = np.where(totals > 0, totals, 1.0)
+    return Posterior(function, runs.units.scale, [source for source, _ in found], loadings, masses, noise, totals)
+
+
+def posterior_with(
+    function: TensorFunction, raw: Data, law: InputLaw, errors: np.ndarray, rng: np.random.Generator
+) -> Posterior:
+    """For a function whose relative errors are already known."""
+    kept = rng.permutation(np.flatnonzero(raw.weights > 0))[: tuning.MOST_REFINED_RUNS]
+    with one_blas_thread():
+        return posterior_of(function, prepared(raw.rows(kept), law, rng), law, errors, rng, True).with_errors(errors)

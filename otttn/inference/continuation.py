@@ -1,0 +1,68 @@
+"""Past the range of a bounded input: how far a function is continued, and how wrong it then may be."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from otttn.bases.basis import Basis
+from otttn.bases.law import InputLaw
+from otttn.bases.measure import Measure
+from otttn.inference import tuning
+from otttn.inference.sources import Features
+from otttn.linear.precision import TINY
+from otttn.network.function import TensorFunction
+
+
+def _limit(basis: Basis, measure: Measure, bound: float, side: int, error: float) -> float:
+    """Where the basis has grown enough to turn the fit's error into a visible part of the output's deviation."""
+    if np.isinf(bound):
+        return bound
+    x = bound + side * measure.spread * np.append(0, np.geomspace(tuning.QUIET, tuning.FAR_BEHIND, tuning.ROUNDS))
+    growth = np.abs(basis.values(x)).max(axis=1)
+    wild = growth / growth[0] > max(tuning.NEGLIGIBLE / (error + TINY), 2)
+    return float(x[np.argmax(wild)]) if wild.any() else side * np.inf
+
+
+def limited(function: TensorFunction, law: InputLaw, error: float) -> TensorFunction:
+    """Constant in each input past its limits. Straight lines and exact polynomials have none."""
+    bases = list(function.bases)
+    tensorized = function.encoding.inputs if function.encoding else [None] * law.dimension
+    for measure, digits, (mode, *_) in zip(law.marginals, tensorized, function.groups):
+        if not digits and bases[mode].size > 2:
+            low, high = (_limit(bases[mode], measure, *end, error) for end in ((measure.lower, -1), (measure.upper, 1)))
+            bases[mode] = replace(bases[mode], limits=(low, high) if np.isfinite([low, high]).any() else None)
+    return replace(function, bases=bases)
+
+
+@dataclass(frozen=True, eq=False)
+class Continuation(Features):
+    """An error that sets in at a bound, and past the limit grows as fast as the function varies inside.
+
+    Each row of `ends` is an input, its bound, its limit and the function's RMS slope in that input.
+    """
+
+    ends: np.ndarray
+
+    @staticmethod
+    def of(function: TensorFunction, law: InputLaw, x: np.ndarray) -> Continuation | None:
+        """For one output, whose slopes are taken at the points x."""
+        ends = [
+            (index, bound, limit)
+            for index, (measure, group) in enumerate(zip(law.marginals, function.groups))
+            for bound, limit in zip((measure.lower, measure.upper), function.bases[group[0]].limits or ())
+            if np.isfinite(limit) and np.isfinite(bound)
+        ]
+        if not ends:
+            return None
+        slopes = np.sqrt(np.mean(function.gradient(x)[..., 0] ** 2, axis=0))
+        return Continuation(np.array([(*end, slopes[end[0]]) for end in ends]))
+
+    def features(self, x: np.ndarray) -> np.ndarray:
+        inputs, bounds, limits, slopes = self.ends.T
+        past = np.maximum((x[:, inputs.astype(int)] - bounds) / (limits - bounds), 0)
+        return slopes * (limits - bounds) * past**2 / (1 + past)
+
+    def weights(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.standard_normal((len(self.ends), count))

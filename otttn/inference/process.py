@@ -1,0 +1,139 @@
+"""Gaussian process regression."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy
+from scipy.linalg import blas, lapack
+
+from otttn.inference import tuning
+from otttn.inference.covariances import Covariance
+from otttn.inference.data import Data
+from otttn.linear.factorisations import cholesky, invert_lower, solve_factored
+from otttn.linear.precision import FAINT, ROUNDING, TINY
+
+
+class Conditioned:
+    """Targets under a Gaussian law whose covariance is known but for its `amplitude`.
+
+    `cost` is minus the log likelihood at the best amplitude. Only the matrix's lower triangle is read.
+    """
+
+    def __init__(self, matrix: np.ndarray, targets: np.ndarray) -> None:
+        self.factor = cholesky(matrix)
+        self.dual = solve_factored(self.factor, targets)
+        self.amplitude = float(targets @ self.dual) / len(targets) + TINY
+        self.cost = len(targets) / 2 * np.log(self.amplitude) + np.log(self.factor.diagonal()).sum()
+
+
+def _conditioned(gram: np.ndarray, log_nugget: float, data: Data) -> Conditioned:
+    noisy = gram.T.copy("F")
+    noisy.ravel("K")[:: len(noisy) + 1] += np.exp(log_nugget) / data.roots**2 + ROUNDING * gram.diagonal()
+    return Conditioned(noisy, data.y[:, 0] - data.mean(data.y[:, 0]))
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """A process given the runs of one output. Variances are in units of its amplitude.
+
+    The last of the `parameters` is the log of the nugget, and the others are the covariance's.
+    """
+
+    covariance: Covariance
+    parameters: np.ndarray
+    data: Data
+
+    @cached_property
+    def given(self) -> Conditioned:
+        gram = self.covariance.gram(self.parameters[:-1], self.covariance.features(self.data.x))[0]
+        return _conditioned(gram, self.parameters[-1], self.data)
+
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        """The inverse factor of the runs' covariance."""
+        return invert_lower(self.given.factor)
+
+    @property
+    def mean(self) -> float:
+        return float(self.data.mean(self.data.y[:, 0]))
+
+    @property
+    def nugget(self) -> float:
+        return float(np.exp(self.parameters[-1]))
+
+    @property
+    def tuned(self) -> float:
+        """The parameters that the runs had a say in, each counted for the share of them that it was tuned on."""
+        return len(self.parameters) * len(self.data) / len(_tuning_part(self.data))
+
+    @cached_property
+    def left_out_variances(self) -> np.ndarray:
+        """Of each run given the others, its noise included."""
+        return 1 / np.sum(self.whitening**2, axis=0)
+
+    @property
+    def left_out(self) -> np.ndarray:
+        return self.given.dual * self.left_out_variances
+
+    def crosses(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For a part of the points at a time: their covariances with the runs, and their prior variances."""
+        for part in np.array_split(points, 1 + len(points) * len(self.data) // tuning.SMALL_MATRIX**2):
+            yield self.covariance.cross(self.parameters[:-1], self.data.x, part)
+
+    def whitened(self, cross: np.ndarray) -> np.ndarray:
+        return blas.dtrmm(1.0, self.whitening, cross, lower=1)
+
+    def moments(self, points: np.ndarray) -> np.ndarray:
+        """The means and the variances, as two rows."""
+        parts = [
+            [self.mean + self.given.dual @ cross, np.maximum(prior - np.sum(self.whitened(cross) ** 2, axis=0), 0)]
+            for cross, prior in self.crosses(points)
+        ]
+        return np.hstack(parts)
+
+    def variances(self, points: np.ndarray) -> np.ndarray:
+        return self.moments(points)[1]
+
+    def covariances(self, points: np.ndarray) -> np.ndarray:
+        explained = np.hstack([self.whitened(cross) for cross, _ in self.crosses(points)])
+        return self.covariance.cross(self.parameters[:-1], points, points)[0] - explained.T @ explained
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return self.mean + np.concatenate([self.given.dual @ cross for cross, _ in self.crosses(points)])
+
+
+def _tuning_part(data: Data) -> Data:
+    return data.rows(slice(2 * tuning.SMALL_MATRIX))
+
+
+def fit_process(covariance: Covariance, data: Data, start: np.ndarray | None = None) -> Process:
+    """By maximum likelihood on the first few hundred runs; the process is then given them all."""
+    first, spreads = _tuning_part(data), covariance.spreads
+    features, count, own = covariance.features(first.x), len(first), spreads.size * data.x.shape[1]
+
+    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        gram, pullback = covariance.gram(parameters[:-1], features)
+        given = _conditioned(gram, parameters[-1], first)
+        inverse = lapack.dpotri(given.factor, lower=1)[0]
+        slope = blas.dsyr(-1 / given.amplitude, given.dual, a=inverse, lower=1, overwrite_a=1).T
+        # Only one triangle is filled, which halves every sum but for the diagonal.
+        slope[np.diag_indices(count)] /= 2
+        by_nugget = np.exp(parameters[-1]) * np.sum(slope.diagonal() / first.roots**2)
+        gradient = np.append(pullback(slope), by_nugget)
+        rows = parameters[:own].reshape(len(spreads), -1)
+        offsets = (rows - rows.mean(axis=1, keepdims=True)) / spreads
+        pull = 2 * offsets / (1 + offsets**2) / spreads
+        gradient[:own] += (pull - pull.mean(axis=1, keepdims=True)).ravel()
+        # The shift makes the stopping test one on absolute changes of the likelihood.
+        return tuning.STALL / FAINT + (given.cost + np.log1p(offsets**2).sum()) / count**0.5, gradient / count**0.5
+
+    start = np.append(covariance.start, tuning.FIRST_LOG_NUGGET) if start is None else start
+    most = tuning.EVALUATIONS + 2 * (len(covariance.start) - own - 2)
+    options = {"maxfun": most, "ftol": FAINT, "maxls": 2 * tuning.TRIES}
+    bounds = [*covariance.bounds, tuning.LOG_RANGE]
+    found = scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return Process(covariance, found.x, data)

@@ -1,0 +1,43 @@
+"""The independent parts that a metamodel's error is the sum of."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+
+class Source(ABC):
+    """A random function of the inputs, with mean zero."""
+
+    @abstractmethod
+    def variances(self, x: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def covariances(self, x: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def draws(self, count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+        """A function with one column per draw."""
+
+
+class Features(Source):
+    """A sum of a few known functions, with uncorrelated weights of variance one."""
+
+    @abstractmethod
+    def features(self, x: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def weights(self, count: int, rng: np.random.Generator) -> np.ndarray: ...
+
+    def variances(self, x: np.ndarray) -> np.ndarray:
+        return np.sum(self.features(x) ** 2, axis=1)
+
+    def covariances(self, x: np.ndarray) -> np.ndarray:
+        features = self.features(x)
+        return features @ features.T
+
+    def draws(self, count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+        weights = self.weights(count, rng)
+        return lambda x: self.features(x) @ weights

@@ -1,0 +1,87 @@
+"""Turning models into networks, and networks into ones that the runs can afford."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from otttn.hopca.algorithm import Hopca, HopcaOptions
+from otttn.inference import tuning
+from otttn.learning.combining import trimmed
+from otttn.learning.menus import Shape
+from otttn.learning.problem import Problem
+from otttn.linear.precision import TINY
+from otttn.network.canonical import Canonical
+from otttn.network.constraints import Constraints
+from otttn.network.gauge import cut_at
+from otttn.network.rearranging import with_lighter_tree
+from otttn.network.tensor import Tensor
+from otttn.network.tree import Tree
+
+
+def resolved(problem: Problem, level: float, freedom: float) -> float:
+    """The size of the terms that a fit with this residual can resolve: far less, when runs are plentiful."""
+    return level * min(1.0, 2 * np.sqrt((freedom + 1) / len(problem.data)))
+
+
+def pruned(problem: Problem, tensor: Tensor, cut: float) -> Tensor:
+    """Without the singular values under the cut."""
+    return cut_at(tensor, cut, problem.highest_rank)
+
+
+def affordable(problem: Problem, tensor: Tensor, cut: float) -> Tensor:
+    """Pruned at the cut, or higher if the inner cores would otherwise hold far more than the runs can fix."""
+    limit = max(tuning.MARGIN * len(problem.data), tuning.SMALL_MATRIX) + tuning.FEW * problem.law.dimension
+    while True:
+        tensor = pruned(problem, tensor, cut)
+        inner = [core for node, core in enumerate(tensor.cores) if not tensor.tree.is_leaf(node)]
+        free = sum(core.size - core.shape[-1] ** 2 for core in inner)
+        if free <= min(limit, tuning.LARGEST_MATRIX) or max(tensor.ranks) == 1:
+            return tensor
+        cut *= tuning.MARGIN
+
+
+def lighter(problem: Problem, tensor: Tensor, level: float, rng: np.random.Generator) -> Tensor:
+    """On a better tree, if one is allowed and found. Singular values far under `level` barely count."""
+
+    def width(values: np.ndarray) -> float:
+        ratios = (tuning.MINOR * level / (value + TINY) for value in values[1:].tolist())
+        return 1 + sum(1 / (1 + ratio**tuning.ENVELOPE_POWER) for ratio in ratios)
+
+    if not problem.constraints.adapt_tree:
+        return tensor
+    return with_lighter_tree(tensor, tuning.INVISIBLE * level, rng, width, tuning.TREE_MOVES)
+
+
+def compact(problem: Problem, tensor: Tensor, level: float, rng: np.random.Generator, share: float) -> Tensor:
+    """A start from a model of error `level`: what lies under a share of that is more error than signal."""
+    tensor = lighter(problem, affordable(problem, tensor, share * level / tuning.DOUBT), level, rng)
+    return trimmed(affordable(problem, tensor, share * level), share * level, problem.constraints.adapted)
+
+
+def from_terms(
+    problem: Problem, terms: Canonical, shapes: Sequence[Shape], error: float, most: int, tree: Tree | None = None
+) -> Tensor:
+    tables = problem.tables(shapes, problem.columns)
+    given = tree or problem.constraints.fixed_tree
+    trees = [given] if given else [terms.tree(tables, error / tuning.MINOR), problem.constraints.tree]
+    most = min(most, problem.highest_rank)
+    tensors = [terms.tensor(tree, tables, error / np.sqrt(len(tree)), most) for tree in trees if tree]
+    return min(tensors, key=lambda tensor: tensor.storage)
+
+
+def from_function(
+    problem: Problem,
+    function: Callable[[np.ndarray], np.ndarray],
+    shapes: Sequence[Shape],
+    tree: Tree,
+    error: float,
+    rng: np.random.Generator,
+) -> Tensor:
+    """A network for any cheap function of the inputs, by a pass of HOPCA."""
+    tree, most = problem.constraints.fixed_tree or tree, min(problem.highest_rank, tuning.HIGHEST_COPIED_RANK)
+    constraints = Constraints(problem.bases(shapes), max(error, tuning.FINEST), tree, False, None, most)
+    options = HopcaOptions(tuning.COPY_SLICES, cheap=True)
+    network = Hopca(lambda x: function(x).reshape(-1, 1), problem.law, constraints, options, rng).run()
+    return network.tensor.scaled(network.scale)
