@@ -42,11 +42,14 @@ def first_order(result, output=0):
     return TreeTensorSobolIndices(result).getFirstOrderIndices(output)
 
 
-@pytest.mark.parametrize("value", [192.53, 0.0])
-def test_constant_output(fit, value):
+@pytest.mark.filterwarnings("ignore:The metamodel of .* is poor")
+@pytest.mark.parametrize(("value", "error"), [(192.53, 0), (0.0, 1)])
+def test_constant_output(fit, value, error):
+    """Zeros are what a model with a threshold gives wherever the runs have missed it."""
     result = fit(cube(3), lambda x: np.full(len(x), value))
     assert_array_equal(result.predict(np.eye(3)), value)
-    assert (result.getMean()[0], result.getCovariance()[0, 0], result.getErrorEstimate()[0]) == (value, 0, 0)
+    assert (result.getMean()[0], result.getCovariance()[0, 0], result.getErrorEstimate()[0]) == (value, 0, error)
+    assert "gave the same value" in result.getWarnings()[0]
     with pytest.raises(ValueError, match=r"y0.* constant"):
         first_order(result)
 

@@ -78,6 +78,11 @@ def gram_by_quadrature(law, basis):
     high = interval.getUpperBound()[0] if interval.getFiniteUpperBound()[0] else np.inf
     low, high = (low, high) if low < high else (-np.inf, np.inf)  # OpenTURNS 1.27 gives one law an empty range
     middle, width = law.computeQuantile(0.5)[0], law.computeQuantile(0.8)[0] - law.computeQuantile(0.2)[0]
+    # Next to a pole, rounding moves x by more than its distance, so that sliver's mass is read from the CDF.
+    edge, sliver = low + 1e-10 * width, 0.0
+    if np.isfinite(low) and law.computePDF(edge) * width > 1e3:
+        values = basis.values(np.array([edge]))[0]
+        low, sliver = edge, law.computeCDF(edge) * np.outer(values, values)
     # In the variable asinh((x - middle) / width), long tails are short.
     breaks = [cut for piece in basis.pieces for cut in piece.cuts]
     cuts = np.array(
@@ -93,14 +98,17 @@ def gram_by_quadrature(law, basis):
         np.arcsinh((cuts - middle) / width),
     )
     points = [*points, -40, -15, -6, -3, 3, 6, 15, 40]
-    return quad_vec(
-        lambda t: integrand(middle + width * np.sinh(t)) * width * np.cosh(t),
-        *ends,
-        points=points,
-        epsabs=1e-11,
-        epsrel=1e-11,
-        limit=400,
-    )[0]
+    return (
+        sliver
+        + quad_vec(
+            lambda t: integrand(middle + width * np.sinh(t)) * width * np.cosh(t),
+            *ends,
+            points=points,
+            epsabs=1e-11,
+            epsrel=1e-11,
+            limit=400,
+        )[0]
+    )
 
 
 @pytest.mark.parametrize(

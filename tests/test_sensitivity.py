@@ -145,6 +145,7 @@ def test_correlated_twins_share_equally():
     assert list(effects.getShapleyEffects()) == pytest.approx([0.5, 0.5], abs=0.003)
 
 
+@pytest.mark.filterwarnings("ignore::otttn.AccuracyWarning")
 def test_a_constant_has_no_effects():
     with pytest.raises(ValueError, match="constant"):
         otttn.TreeTensorShapleyEffects(fitted(problems.Problem(problems.cube(2), lambda x: 0 * x[:, 0]), 20)).draw()

@@ -150,7 +150,7 @@ class Algorithm(Verbose):
 
     def _is_searchable(self) -> bool:
         """Whether the default learner can keep to the structure that was set."""
-        tree = self._tree and self._tree._tree
+        tree = self._tree._tree if self._tree else None
         tensorized = [family for family in self._families(self._bases) if isinstance(family, TensorizedBasis)]
         is_on_modes = tree is not None and tree.dimension > self._dimension
         if tensorized and (self._ranks is not None or is_on_modes or any(each.interleaved for each in tensorized)):

@@ -60,9 +60,10 @@ class Study:
         if unseen.sum() > max(_UNSEEN_SHARE * error**2, _LEAST_UNSEEN**2):
             order = np.argsort(-unseen, kind="stable")[: np.count_nonzero(unseen > _LEAST_BLAME * unseen.max())]
             reasons.append(
-                f"The design under-samples {listed([self.input_names[index] for index in order])}: the runs cannot show "
-                f"what {name} does between their levels, past their range or as they vary together. That is "
-                f"{min(unseen.sum() / error**2, 1):.0%} of the estimated squared error; runs at other values would lower it."
+                f"The design under-samples {listed([self.input_names[index] for index in order])}: the runs cannot "
+                f"show what {name} does between their levels, past their range or as they vary together. That is "
+                f"{min(unseen.sum() / error**2, 1):.0%} of the estimated squared error, which runs at other values "
+                "would lower."
             )
         if error > _POOR_ERROR:
             reasons.append(

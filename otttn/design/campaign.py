@@ -124,7 +124,7 @@ class Campaign:
             self._units, self._fresh_at = units, 0
         if fresh := fresh or len(x) >= 2 * self._fresh_at or not self._learner.is_led_by_heads:
             self._fresh_at = len(x)
-        runs, options = prepared(raw, self.law, self.rng, self._units), LearningOptions(self._method)
+        runs, options = prepared(raw, self.law, self._units), LearningOptions(self._method)
         with one_blas_thread():
             if self._method == "automatic" and not any(self.constraints.digits):
                 outcome = self._learner.fit(runs.data, None, effort, fresh)

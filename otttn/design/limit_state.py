@@ -164,7 +164,7 @@ class LimitStateLearner:
         distances = np.abs(self._threshold.margins(y, units.scale[0]))
         # Runs far from the threshold need only be got roughly right, which frees the fit where it matters.
         weights = 1 / (1 + (distances / max(2 * np.median(distances), 0.15)) ** 2)
-        runs = prepared(Data(x, y, weights), self._law, self._rng, units)
+        runs = prepared(Data(x, y, weights), self._law, units)
         probes = np.vstack([focus, self._resampled(x, weights, len(focus) // 2)])
         law = InputLaw(
             [_tilted(measure, column) for measure, column in zip(self._law.marginals, probes.T)],

@@ -122,12 +122,15 @@ class Hopca:
         return replace(TensorFunction.of(tensor, bases), scale=self._scale)
 
     def own_errors(self, function: TensorFunction) -> np.ndarray:
-        """For a pass with no run to spare: what its nodes dropped, and the last term of its last series."""
-        last = input_spectra(function.tensor)[-1][1:][-1:]
-        # A series that was cut has had its next terms counted, and one on levels has no more.
-        was_cut = 0 in self._probed and function.bases[0].size < self._probed[0].size
-        is_whole = function.encoding is None and (was_cut or self._law.marginals[-1].is_discrete)
-        return np.full(function.tensor.outputs, np.sqrt(self._dropped + np.sum(last**2) * (not is_whole)))
+        """For a pass with no run to spare: what its nodes dropped, and the last terms of the series that just end."""
+        if function.encoding:
+            ends = [group[-1] for group, digits in zip(function.groups, function.encoding.inputs) if digits]
+        else:
+            was_cut = 0 in self._probed and function.bases[0].size < self._probed[0].size
+            ends = [] if was_cut or self._law.marginals[0].is_discrete else [0]
+        spectra = input_spectra(function.tensor)
+        squares = self._dropped + sum(np.sum(spectra[mode][1:][-1:] ** 2) for mode in ends)
+        return np.full(function.tensor.outputs, np.sqrt(squares))
 
     def _ranks(self, tree: Tree, bases: Sequence[Basis]) -> Sequence[int | None]:
         if self._constraints.ranks is None:

@@ -45,7 +45,7 @@ def _process(data: Data, law: InputLaw, error: float) -> Process:
 
 
 def _total_variances(function: TensorFunction, data: Data, probes: Data) -> np.ndarray:
-    """Of the function under the law, without what lies so far outside the runs' outputs that it is more likely error."""
+    """Of the function under the law, without what lies so far from the runs' outputs that it is likely error."""
     low, high = data.y.min(axis=0), data.y.max(axis=0)
     reach = tuning.DOUBT * (high - low)
     parts = np.array_split(probes.x, 1 + len(probes) * len(low) // tuning.MOST_VALUES)
@@ -67,7 +67,7 @@ def posterior_of(
     Unless they were measured on fresh points of the law, what the design cannot see is added to them.
     `process` is one already fitted to the runs of a single output.
     """
-    data, probes = runs.data, probes_of(law, tuning.LARGEST_MATRIX, rng)
+    data, probes = runs.data.shuffled(rng), probes_of(law, tuning.LARGEST_MATRIX, rng)
     reduced = replace(
         function,
         offset=(function.offset - runs.units.offset) / runs.units.scale,
@@ -113,4 +113,4 @@ def posterior_with(
     """For a function whose relative errors are already known."""
     kept = rng.permutation(np.flatnonzero(raw.weights > 0))[: tuning.MOST_REFINED_RUNS]
     with one_blas_thread():
-        return posterior_of(function, prepared(raw.rows(kept), law, rng), law, errors, rng, True).with_errors(errors)
+        return posterior_of(function, prepared(raw.rows(kept), law), law, errors, rng, True).with_errors(errors)

@@ -54,6 +54,9 @@ class Data:
         weights, noises = self.weights[chosen], np.broadcast_to(self.noises, len(self))[chosen]
         return Data(self.x[chosen], self.y[chosen], weights / weights.mean(), self.rounding, noises)
 
+    def shuffled(self, rng: np.random.Generator) -> Data:
+        return self.rows(rng.permutation(len(self)))
+
     def with_outputs(self, y: np.ndarray) -> Data:
         return replace(self, y=y.reshape(len(self), -1))
 

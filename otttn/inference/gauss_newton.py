@@ -160,15 +160,18 @@ class _Descent:
         )
 
 
-def solved(model: Model, prior: Prior, data: Data, start: np.ndarray, noise: float) -> Solution:
-    """Iterate until the noise level settles. `noise` is a first guess of its variance, better too high than too low."""
+def solved(model: Model, prior: Prior, data: Data, start: np.ndarray, noise: float, least: int) -> Solution:
+    """Iterate, more than `least` times, until the noise level settles.
+
+    `noise` is a first guess of its variance, better too high than too low.
+    """
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         state = _Descent(model, prior, data, start, noise)
         earlier = last = freedom = np.inf
         for step in range(tuning.STEPS):
             state.iterate()
             steady = tuning.PROGRESS**0.5 * earlier < state.noise < last / tuning.PROGRESS
-            if step > tuning.TRIES and steady and tuning.TIE * state.freedoms.sum() > freedom:
+            if step > least and steady and tuning.TIE * state.freedoms.sum() > freedom:
                 break
             earlier, last, freedom = last, state.noise, state.freedoms.sum()
         return state.solution()

@@ -38,7 +38,7 @@ def _is_ruled_out(others: Data, x: np.ndarray, value: float, law: InputLaw, rng:
     """Whether the other runs surround the points, are well explained, and expect nothing extreme there."""
     if np.any((x.min(axis=0) < others.x.min(axis=0)) | (x.max(axis=0) > others.x.max(axis=0))):
         return False
-    runs = prepared(others.rows(rng.permutation(len(others))[: tuning.SMALL_MATRIX]), law, rng)
+    runs = prepared(others.shuffled(rng).rows(slice(tuning.SMALL_MATRIX)), law)
     process = fit_process(StationaryCovariance.of(law.marginals), runs.data)
     expected, misses = process(x), (value - runs.units.offset) / runs.units.scale - process(x)
     deviations = np.sqrt(process.given.amplitude * (process.variances(x) + process.nugget))

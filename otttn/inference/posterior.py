@@ -49,7 +49,7 @@ class Posterior:
 
     def covariances(self, x: np.ndarray) -> np.ndarray:
         """Between the points, summed over the outputs."""
-        return sum(source.covariances(x) * (row @ row) for source, row in zip(self.sources, self.loadings))
+        return np.sum([source.covariances(x) * (row @ row) for source, row in zip(self.sources, self.loadings)], axis=0)
 
     def draws(self, count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
         """Of the model's distance from the mean: a function to (points, draws, outputs)."""

@@ -1,4 +1,4 @@
-"""From raw runs to those that a learner is given: in their own units, without twins, in random order."""
+"""From raw runs to those that a learner is given: in their own units, and without twins."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ class Prepared:
     scatter: np.ndarray
 
 
-def prepared(raw: Data, law: InputLaw, rng: np.random.Generator, units: Units | None = None) -> Prepared:
+def prepared(raw: Data, law: InputLaw, units: Units | None = None) -> Prepared:
     """Twins become one run, since each would vouch for the other when it is left out."""
     raw = raw.rows(np.flatnonzero(raw.weights > 0))
     units = units or Units.of(raw.y, raw.weights)
@@ -78,8 +78,8 @@ def prepared(raw: Data, law: InputLaw, rng: np.random.Generator, units: Units | 
     if len(kept) < len(data):
         # A difference that the distance between two twins can explain is no noise, and is not averaged.
         shifts, distances = data.y - data.y[first], np.linalg.norm(scores - scores[first], axis=1, keepdims=True)
-        shifts *= np.abs(shifts) > distances / tuning.NEGLIGIBLE
+        shifts *= np.abs(shifts) > distances * tuning.STEEPEST
         weights = np.bincount(first, data.weights, len(data))
         means = np.column_stack([np.bincount(first, data.weights * each)[first] / weights[first] for each in shifts.T])
         data, scatter = replace(data, y=data.y + means, weights=weights), data.mean((shifts - means) ** 2)
-    return Prepared(data.rows(rng.permutation(kept)), units, scatter)
+    return Prepared(data.rows(kept), units, scatter)

@@ -23,8 +23,9 @@ FINEST = 2e-10
 FEW = 8
 # The largest share of the runs that chosen coefficients may use up.
 FULLEST = 0.67
-# Runs are twins within this share of the distance that runs have on average.
+# Runs are twins within this share of their mean distance. No slope, in deviations, explains a larger difference.
 TWIN_REACH = 0.01
+STEEPEST = 1000.0
 # An output is gross if it is e to this power further out than the next, and that is so many times the usual gap.
 GROSS_GAP = 4.0
 GROSS_SURPRISE = 12.0

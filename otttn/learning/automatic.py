@@ -50,7 +50,7 @@ class Learner:
         menus = menus_for(len(data), law, constraints)
         if [menu.degree for menu in menus] != [menu.degree for menu in self._menus]:
             self._menus = menus
-        self._history, self.is_led_by_heads = [], True
+        self._history, self.is_led_by_heads, data = [], True, data.shuffled(self._rng)
         if constraints.leaves_structure_free and (table := tabulated(data, law)):
             self._report(Record("table", table.tensor.storage, 0.0, 0.0, len(data)))
             return Outcome(table, np.zeros(outputs), self._history, "automatic", measured=True)

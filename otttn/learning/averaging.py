@@ -31,7 +31,7 @@ def _contenders(candidates: Sequence[Candidate]) -> list[Candidate]:
 def _reconciled(close: Sequence[Candidate], distances: np.ndarray, witness: Candidate, apart: np.ndarray) -> np.ndarray:
     """Two candidates further apart than their errors allow cannot both be right, and share the excess.
 
-    More of it goes to one that is not a reference, and to the one that the `witness`, a reference, is further `apart` from.
+    More of it goes to one that is not a reference, and to the one further `apart` from the witness, which is.
     """
     errors = np.array([candidate.error for candidate in close]) + TINY
     excess = np.maximum(distances - tuning.MARGIN * (errors**2 + errors[:, None] ** 2), 0)

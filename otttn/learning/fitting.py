@@ -11,7 +11,8 @@ from otttn.inference import tuning
 from otttn.inference.calibration import expected_error, score_for
 from otttn.inference.conditioning import posterior_of
 from otttn.inference.continuation import limited
-from otttn.inference.data import Data
+from otttn.inference.data import Data, rms
+from otttn.inference.evidence import Evidence
 from otttn.inference.preparation import Prepared, prepared
 from otttn.learning.alternating.algorithm import LearningOptions, learn_by_sweeps
 from otttn.learning.alternating.sweeps import LARGEST_SOLVE
@@ -31,19 +32,28 @@ def in_user_units(function: TensorFunction, runs: Prepared) -> TensorFunction:
 
 
 def _error_of_constants(runs: Prepared) -> np.ndarray:
-    """Beside outputs that vary, a constant is believed. Runs that all agree may only have missed where the model varies.
+    """Beside outputs that vary, a constant is believed.
 
-    That is likely if they are few, or if they give the zero of a model with a threshold.
+    Runs that all agree may only have missed where the model varies. That is likely if they are few,
+    or if they give the zero of a model with a threshold.
     """
     is_doubted = len(runs.data) < tuning.FAR_BEHIND or not runs.units.offset.any()
     return np.full(len(runs.scatter), float(is_doubted and not runs.data.y.any()))
 
 
+def _plain_evidence(outcome: Outcome, data: Data) -> list[Evidence]:
+    """For scores that came with none: all that tells noise from error is how closely the runs were fitted."""
+    residuals = (data.y - outcome.function(data.x)) * data.roots[:, None]
+    chosen = outcome.function.tensor.non_zeros / len(outcome.errors)
+    return [Evidence(own, np.zeros(1), error * rms(own), chosen) for error, own in zip(outcome.errors, residuals.T)]
+
+
 def concluded(outcome: Outcome, runs: Prepared, law: InputLaw, rng: np.random.Generator, are_chosen: bool) -> Outcome:
     """In the user's units, with its posterior and the relative errors that this gives."""
     errors = outcome.errors
-    if outcome.evidence and not outcome.measured:
-        errors = np.array([expected_error(*each, are_chosen) for each in zip(errors, outcome.evidence)])
+    if not outcome.measured:
+        evidence = outcome.evidence or _plain_evidence(outcome, runs.data)
+        errors = np.array([expected_error(*each, are_chosen) for each in zip(errors, evidence)])
     errors = np.where(np.any(runs.data.y != 0, axis=0), errors, _error_of_constants(runs) * (not outcome.measured))
     function = limited(in_user_units(outcome.function, runs), law, errors.max())
     posterior = posterior_of(function, runs, law, errors, rng, outcome.measured)
@@ -80,7 +90,7 @@ def fit(
 ) -> Outcome:
     """Both `raw` and the validation runs are in the user's units, and so is the function returned."""
     constraints.check_sizes(raw.y.shape[1], LARGEST_SOLVE)
-    runs = prepared(raw, law, rng)
+    runs = prepared(raw, law)
     if len(runs.data) < 2:
         raise ValueError(f"The sample has {len(runs.data)} distinct point, but at least 2 are needed.")
     options = replace(options, validation=options.validation and runs.units.reduced(options.validation))

@@ -67,9 +67,10 @@ def score(problem: Problem, evidence: Evidence) -> float:
     # Under noise, leave-one-out is precise, and a fit must not win by merely thinking the noise smaller.
     believed = max(evidence.noise + problem.probes.mean(evidence.variances), min(seen, evidence.noise / tuning.MINOR))
     informative = informative_runs(problem.y)
-    spare = informative**2 / (informative + evidence.tuned) - evidence.chosen
+    chosen = min(evidence.chosen, tuning.FULLEST * informative)
+    spare = informative**2 / (informative + evidence.tuned) - chosen
     error = beyond_luck(float(np.sqrt((seen + believed) / 2)), spare)
-    error *= (1 - min(evidence.chosen / informative, tuning.FULLEST)) ** -tuning.HANDICAP
+    error *= (1 - chosen / informative) ** -tuning.HANDICAP
     return float(np.nan_to_num(max(error * (1 + evidence.tuned / count) ** 0.5, evidence.checked), nan=np.inf))
 
 

@@ -142,7 +142,7 @@ def _upgrade_from_version_1(header: Header, arrays: Arrays) -> None:
 
 
 def _upgrade_from_version_2(header: Header, arrays: Arrays) -> None:
-    """Its bases had no limits, and only its history tells its method. A result gets its posterior when that is needed."""
+    """It kept no limits, method or posterior. The history tells the second, and the third is built when needed."""
     header["limits"] = [None] * len(header["bases"])
     origins = [origin for origin, *_ in header.get("history", ()) if origin not in ("check", "constant")]
     is_swept = set(origins) == {"sweeps"}

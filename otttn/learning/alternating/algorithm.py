@@ -10,6 +10,7 @@ import numpy as np
 from otttn.bases.basis import Basis
 from otttn.bases.families import default_basis
 from otttn.bases.law import InputLaw
+from otttn.inference.evidence import beyond_luck
 from otttn.inference.data import Data, Observations, rms
 from otttn.learning.alternating.selection import by_slope_heuristics, simplest_of_the_best
 from otttn.learning.alternating.sparsifying import sparsified
@@ -213,6 +214,8 @@ def learn_by_sweeps(
         tensor = sweeper.on(Observations(runs, bases)).fit(tensor, 10)
     if constraints.ranks is None and not sparse and options.regularisation in ("none", "ridge"):
         tensor = trimmed(rounded(tensor, 0.01 * rms(errors) + 1e-15), _UNUSED, adapted)
+    if options.validation is None:
+        errors = np.array([beyond_luck(error, 2 * len(judge)) for error in errors])
     return Outcome(
         TensorFunction.of(tensor, bases), errors, history, "alternating", measured=options.validation is not None
     )

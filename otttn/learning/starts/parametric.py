@@ -42,7 +42,9 @@ Formula = Callable[[np.ndarray, np.ndarray | float], Model]
 def fit_formula(
     problem: Problem, formula: Formula, prior: GroupedPrior, start: np.ndarray, level: float
 ) -> tuple[Callable[[np.ndarray], np.ndarray], Evidence]:
-    solution = solved(formula(problem.data.x, problem.data.roots), prior, problem.data, start, level**2)
+    solution = solved(
+        formula(problem.data.x, problem.data.roots), prior, problem.data, start, level**2, tuning.PATIENCE
+    )
 
     def function(x: np.ndarray) -> np.ndarray:
         parts = np.array_split(x, 1 + len(x) // (2 * tuning.SMALL_MATRIX))

@@ -45,7 +45,7 @@ class _Ridge:
 
     def values(self, coefficients: np.ndarray) -> np.ndarray:
         return (
-            self._design(self._tables(coefficients)[0].swapaxes(0, 1))
+            self._design(list(self._tables(coefficients)[0].swapaxes(0, 1)))
             @ coefficients[: len(self._degrees)]
             * self._roots
         )
