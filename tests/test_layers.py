@@ -43,3 +43,15 @@ def test_a_layer_imports_only_what_lies_below_it(layer):
             assert OWNERS.get(package, layer) == layer, f"{path} imports {package}"
             assert package != "otttn" or (rest and rest[0] in BELOW[layer] | {layer}), f"{path} imports {rest}"
             assert layer != "kernels" or package != "scipy", f"{path} imports SciPy"
+
+
+def test_tuned_numbers_stand_in_one_place():
+    """Only the published methods and the density estimator keep numbers of their own."""
+    learner = [*(PACKAGE / "learning").glob("*.py"), *(PACKAGE / "learning").glob("[sm]*/*.py")]
+    counts = {}
+    for path in [*(PACKAGE / "inference").glob("*.py"), *learner]:
+        constants = [node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)]
+        if numbers := [value for value in constants if type(value) in (int, float) and value not in (0, 0.5, 1, 2)]:
+            counts[path.name] = len(numbers)
+    assert list(counts) == ["tuning.py"]
+    assert counts["tuning.py"] <= 110

@@ -121,8 +121,55 @@ def test_a_version_1_file_keeps_its_covariance_and_gains_the_new_analyses():
     assert 0 <= old.predictStandardDeviation([np.e, -0.5, 2]).max() < 1e-3
 
 
-def rewritten(path, change):
-    with np.load(FIXTURES / "version1.otttn") as archive:
+def test_a_version_2_file_gains_a_posterior_that_keeps_its_estimate(tmp_path):
+    old = TreeTensorResult.Load(FIXTURES / "version2.otttn")
+    old.save(tmp_path / "new")
+    new, x = TreeTensorResult.Load(tmp_path / "new"), old.getDistribution().getSample(5)
+    with np.load(FIXTURES / "version2.otttn") as archive:
+        assert_array_equal([old.getErrorEstimate(), new.getErrorEstimate()], [archive["errors"]] * 2)
+    assert_allclose(new.predictStandardDeviation(x), old.predictStandardDeviation(x))
+    assert_allclose(old.getPosteriorMetaModels(1)[0](x), old.predict(x), atol=20 * old.getErrorEstimate()[0])
+
+
+def test_version_2_pickles_and_studies_still_open():
+    old = pickle.loads((FIXTURES / "version2.pickle").read_bytes())
+    study, function = ot.Study(), ot.Function()
+    study.setStorageManager(ot.XMLStorageManager(str(FIXTURES / "version2.xml")))
+    study.load()
+    study.fillObject("metamodel", function)
+    for metamodel in (function, old["metamodel"], old["result"].getMetaModel()):
+        assert metamodel([0.5, 2.0])[0] == pytest.approx(2.5)
+    assert old["result"].getMethod() == "automatic"
+    assert otttn.TreeTensorSobolIndices(old["result"]).getTotalOrderIndicesInterval().getVolume() < 1e-12
+    assert old["validation"].computeR2Score()[0] > 0.9
+    assert old["reliability"].getProbabilityEstimate() == pytest.approx(0.02, rel=0.05)
+    assert old["reliability"].getMetaModelResult().predictStandardDeviation([0.9, 0.9])[0, 0] < 1e-3
+
+
+def test_a_version_3_file_still_opens():
+    old = TreeTensorResult.Load(FIXTURES / "version3.otttn")
+    assert_allclose(old.predict([[0.3, 0.7]]), [[0.447]], atol=1e-3)
+    assert_allclose(old.predictStandardDeviation([[0.3, 0.7], [0.3, 2]]), V3, rtol=1e-4)
+    assert "under-samples" in old.getWarnings()[0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda header, arrays: arrays.update(posterior_loadings=np.ones((9, 1))),
+        lambda header, arrays: arrays.update(source0=np.ones((5, 3))),
+        lambda header, arrays: header["sources"][0].update(kind="eval"),
+        lambda header, arrays: header["sources"][1]["terms"][0][1].append([99]),
+        lambda header, arrays: header["limits"].pop(),
+    ],
+)
+def test_a_damaged_posterior_gets_a_clear_error(tmp_path, change):
+    with pytest.raises(ValueError, match="damaged"):
+        TreeTensorResult.Load(rewritten(tmp_path / "bad.otttn", change, "version3.otttn"))
+
+
+def rewritten(path, change, fixture="version1.otttn"):
+    with np.load(FIXTURES / fixture) as archive:
         arrays = dict(archive)
     header = json.loads(arrays["header"].tobytes())
     change(header, arrays)

@@ -28,30 +28,31 @@ def share_shifts(
     function: TensorFunction,
     shares: VarianceShares,
     error: Callable[[np.ndarray], np.ndarray],
-    variance: float,
     points: np.ndarray,
     resolved: Sequence[int],
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """What each draw of the error adds to each first-order and total index, as a (2, inputs, draws) array.
 
     With the model as f + e, a share of the variance is (|Pf|^2 + 2 <Pf, e> + |Pe|^2) / |f + e|^2. Pf is exact,
-    and the rest is averaged over `points` of the law. The error has that `variance` under the law, tails
-    included. An input that is not `resolved` may hold all of it.
+    and the rest is averaged over `points` of the law. An input that is not `resolved` may hold all of the error.
     """
-    dimension, values, errors = points.shape[1], function(points)[:, 0], error(points)
-    # The points miss the rare large errors that the variance counts.
-    scale = np.sqrt(variance / (np.mean(errors**2) + 1e-300))
-    mean, errors = values.mean(), scale * (errors - errors.mean(axis=0))
+    values, errors = function(points)[:, 0], error(points)
+    if points.shape[1] == 1:
+        return np.zeros((2, 1, errors.shape[1]))
+    mean, errors = values.mean(), errors - errors.mean(axis=0)
     signal, spread = values.var(), errors.var(axis=0)
     along = 2 * (values - mean) @ errors / len(points)
     known = np.array([shares.first_order, shares.total_order])[..., None]
     gains = known * along + spread
     a, b = np.split(points[: 2 * np.clip(_SLICED_POINTS // (4 * len(resolved)), _FEWEST_SLICES, len(points) // 2)], 2)
+    # Where an error lies was judged from the fit, which is worth the less, the larger that error is.
+    is_astray = rng.random(len(spread)) < spread / (signal + spread + 1e-300)
     for index in resolved:
         others = shares.others([index])
         alone = conditional_expectation(function, [index])(points[:, [index]])[:, 0]
-        without = conditional_expectation(function, others)(points[:, others])[:, 0] if others else mean
+        without = conditional_expectation(function, others)(points[:, others])[:, 0]
         parts = np.array([alone - mean, values - without])
-        gains[:, index] = 2 * parts @ errors / len(points) + scale**2 * _own_parts(error, a, b, index)
-    gains[:, : dimension * (dimension == 1)] = along + spread
+        own = np.where(is_astray, rng.random((2, len(spread))) * spread, _own_parts(error, a, b, index))
+        gains[:, index] = 2 * parts @ errors / len(points) + own
     return np.clip((known * signal + gains) / (signal + along + spread + 1e-300), 0, 1) - known

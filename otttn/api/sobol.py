@@ -19,7 +19,7 @@ from otttn.api.pictures.display import MOST_ROWS, Summarised, Summary
 from otttn.api.result import TreeTensorResult, study_of
 from otttn.inference import tuning
 from otttn.linear.factorisations import one_blas_thread
-from otttn.linear.precision import ROUNDING
+from otttn.linear.precision import ROUNDING, TINY
 
 MOST_INTERACTIONS = 500
 _DRAWS = 400
@@ -113,14 +113,16 @@ class TreeTensorSobolIndices(Summarised):
 
     def _drawn_shifts(self, shares: VarianceShares, output: int) -> np.ndarray:
         """Always from the same draws, so that a result has one set of intervals."""
-        posterior, rng = self._study.posterior.marginal([output]), np.random.default_rng(0)
+        posterior, rng = self._study.posterior.marginal([output]).widened(), np.random.default_rng(0)
         function, draws = posterior.mean, posterior.draws(_DRAWS, rng)
         function = replace(function, offset=np.zeros(1), scale=function.scale / posterior.scale)
         doubts = shares.total_order + posterior.unseen_by_input(0)
         resolved = np.argsort(-doubts, kind="stable")[:_MOST_RESOLVED].tolist()
         points = self._study.law.stratified(_POINTS, rng)
         with one_blas_thread():
-            return share_shifts(function, shares, lambda x: draws(x)[..., 0], posterior.spreads[0], points, resolved)
+            # The points miss the rare large errors that the posterior's spread counts.
+            factor = np.sqrt(max(posterior.spreads[0] / (posterior.variances(points).mean() + TINY), 1))
+            return share_shifts(function, shares, lambda x: factor * draws(x)[..., 0], points, resolved, rng)
 
     def _bounds(self, shares: VarianceShares, output: int) -> list[tuple[np.ndarray, np.ndarray]]:
         if int(output) not in self._shifts:

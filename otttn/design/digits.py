@@ -12,8 +12,8 @@ from otttn.design.acquisition import spread_points
 from otttn.design.campaign import Campaign, check_size
 from otttn.hopca.algorithm import HopcaOptions
 from otttn.hopca.on_digits import DigitHopca
+from otttn.learning.alternating.digits import Layouts, weighed, with_step
 from otttn.learning.records import Outcome
-from otttn.learning.tensorizing import Layouts, weighed, with_step
 
 _SEQUENCE = 1024
 _FIRST_TOLERANCE = 0.03

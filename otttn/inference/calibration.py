@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from otttn.inference import tuning
+from otttn.inference.data import rms
 from otttn.inference.evidence import Evidence
 from otttn.linear.precision import TINY
 
@@ -17,7 +18,9 @@ def expected_error(score: float, evidence: Evidence, are_chosen: bool) -> float:
     """
     known = min(evidence.noise + evidence.gap**2, score**2)
     power = tuning.OPTIMISM * min(1.0, tuning.MINOR + evidence.spent / tuning.MINOR)
-    factor = 1.0 if are_chosen else tuning.OWN_FACTOR * np.clip(score, TINY, 1) ** -power
+    # Where a few residuals make up the mean square, larger ones are yet to be met.
+    peaking = max(tuning.NEGLIGIBLE * rms(evidence.left_out) / (evidence.scale + TINY), 1) ** tuning.PEAKING_POWER
+    factor = 1.0 if are_chosen else tuning.OWN_FACTOR * peaking * np.clip(score, TINY, 1) ** -power
     return float(np.sqrt(known + (score**2 - known) * factor**2 + (tuning.RIVAL_FACTOR * evidence.rivalry) ** 2))
 
 

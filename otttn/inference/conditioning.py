@@ -13,12 +13,12 @@ from otttn.inference.between import Between
 from otttn.inference.continuation import Continuation
 from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.data import Data
+from otttn.inference.extrapolation import unseen_by
 from otttn.inference.posterior import Posterior
 from otttn.inference.preparation import Prepared, prepared
 from otttn.inference.probes import probes_of
 from otttn.inference.process import Process, fit_process
 from otttn.inference.sources import Source
-from otttn.inference.unseen import unseen_by
 from otttn.linear.factorisations import one_blas_thread
 from otttn.linear.precision import TINY
 from otttn.network.function import TensorFunction
@@ -92,7 +92,7 @@ def posterior_of(
         # Each run that the process is given stands for several, and is that much less noisy.
         noise_ratio = white @ shares * len(given.data) / len(data) / (smooth @ shares + TINY)
         yield Between.of(given, noise_ratio), portions[k]
-        yield None if is_measured else unseen_by(own, law, part, error, rng), outward[k]
+        yield None if is_measured else unseen_by(own, law, part, np.sqrt(white @ shares), rng), outward[k]
         yield Continuation.of(part, law, data.x[: tuning.SMALL_MATRIX]), outward[k]
 
     found = [(source, row) for k in range(len(outward)) for source, row in sources(k) if source]

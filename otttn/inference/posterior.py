@@ -72,6 +72,12 @@ class Posterior:
         variances = self.masses[kept], self.noise[chosen], self.totals[chosen]
         return Posterior(self.mean.marginal(chosen), self.scale[chosen], sources, loadings, *variances)
 
+    def widened(self) -> Posterior:
+        """For intervals. The size of the unseen is only extrapolated, and may be several times off."""
+        scatter = np.log(tuning.UNSEEN_WIDTH)
+        sources = [replace(each, scatter=scatter) if isinstance(each, Unseen) else each for each in self.sources]
+        return replace(self, sources=sources)
+
     def with_errors(self, errors: np.ndarray) -> Posterior:
         """Scaled to errors that fresh runs have shown."""
         own = self.errors

@@ -42,6 +42,7 @@ WAVES = 1020
 MOST_VALUES = 12_000_000
 MOST_WORK = 1e11
 MOST_INPUTS_SEARCHED = 100
+MOST_TABULATED_INPUTS = 20
 MOST_SEPARATE_OUTPUTS = 8
 HIGHEST_DEGREE = 28
 HIGHEST_RANK = 40
@@ -118,18 +119,21 @@ FLATTENING = 0.28
 # The unseen: the share of an input's linear variance to expect in its square, and of the others' effects in its own.
 CURVATURE = 0.06
 POOLING = 0.3
+UNSEEN_WIDTH = 3.0
 
 # The largest share of an error that is taken for noise.
 WHITEST = 0.995
 
 # These calibrate the posterior, and tests/benchmarks/calibrate.py refits them.
-# The error of a search's winner: a factor and a power on its score, and a factor on its distance from its rivals.
-OWN_FACTOR = 0.8
-OPTIMISM = 0.11
-RIVAL_FACTOR = 0.6
+# The error of a search's winner: a factor and a power on its score, a power on how far its RMS residual
+# exceeds the usual one, and a factor on its distance from its rivals.
+OWN_FACTOR = 0.69
+OPTIMISM = 0.15
+PEAKING_POWER = 0.14
+RIVAL_FACTOR = 0.85
 # Factors on the deviations of unseen degrees and of unseen interactions.
-UNSEEN_DEGREES = 1.0
-UNSEEN_INTERACTIONS = 1.0
+UNSEEN_DEGREES = 0.58
+UNSEEN_INTERACTIONS = 0.54
 # The power of a process's variance that an error's follows, and the factor on the width of index intervals.
-SHAPE_POWER = 0.75
-INDEX_WIDTH = 1.0
+SHAPE_POWER = 1.0
+INDEX_WIDTH = 1.2

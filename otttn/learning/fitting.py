@@ -15,10 +15,10 @@ from otttn.inference.data import Data, rms
 from otttn.inference.evidence import Evidence
 from otttn.inference.preparation import Prepared, prepared
 from otttn.learning.alternating.algorithm import LearningOptions, learn_by_sweeps
+from otttn.learning.alternating.digits import learn_on_digits
 from otttn.learning.alternating.sweeps import LARGEST_SOLVE
 from otttn.learning.automatic import Learner
 from otttn.learning.records import Outcome, Report
-from otttn.learning.tensorizing import learn_on_digits
 from otttn.linear.factorisations import one_blas_thread
 from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction

@@ -17,12 +17,10 @@ from otttn.network.rearranging import binarised
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
-_MOST_AXES = 20  # of an array; NumPy allows few more
-
 
 def tabulated(runs: Data, law: InputLaw) -> TensorFunction | None:
     """None unless the runs, which must be distinct, are the whole grid of levels."""
-    if not all(measure.is_discrete for measure in law.marginals) or law.dimension > _MOST_AXES:
+    if not all(measure.is_discrete for measure in law.marginals) or law.dimension > tuning.MOST_TABULATED_INPUTS:
         return None
     levels = [np.unique(column) for column in runs.x.T]
     shape = [len(measure.atoms) for measure in law.marginals]

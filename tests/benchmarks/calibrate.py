@@ -1,13 +1,14 @@
 """Refits the numbers that calibrate the posterior, and prints them as they stand in otttn/inference/tuning.py.
 
-It learns from the development solvers on every design, and from random functions of seeds 0 to 107. The
-fits do not depend on those numbers, so with a folder as argument they are kept there and reused.
+It learns from the development solvers on every design, from random functions of seeds 0 to 107 and from
+heavy tails. The fits do not depend on those numbers, so with a folder as argument they are kept there and reused.
 """
 
 import pickle
 import sys
 import tempfile
 from dataclasses import replace
+from itertools import compress, product
 from multiprocessing import Pool
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import honesty
 import numpy as np
 import openturns as ot
 from designs import DESIGNS
+from heavy import heavy
 from scipy.optimize import minimize
 from solvers import SOLVERS
 
@@ -34,7 +36,7 @@ from otttn.linear.factorisations import one_blas_thread
 from otttn.network.constraints import Constraints
 
 FLOOR = 1e-8
-ERROR_NUMBERS = ("OWN_FACTOR", "OPTIMISM", "RIVAL_FACTOR", "UNSEEN_DEGREES", "UNSEEN_INTERACTIONS")
+ERROR_NUMBERS = ("OWN_FACTOR", "OPTIMISM", "PEAKING_POWER", "RIVAL_FACTOR", "UNSEEN_DEGREES", "UNSEEN_INTERACTIONS")
 POWERS = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 # An estimate that is too low does more harm than one as much too high.
 ASYMMETRY = 2.0
@@ -42,9 +44,10 @@ ASYMMETRY = 2.0
 
 class Case:
     def __init__(self, key, folder):
-        if isinstance(key, int):
-            _, self.problem, size = families.draw(key)
-            (self.x, self.y), self.tests = self.problem.sample(size, key), self.problem.sample(10_000, 24_680)[0]
+        if isinstance(key, int) or key[0] in heavy():
+            _, self.problem, size = families.draw(key) if isinstance(key, int) else (key, heavy()[key[0]], key[1])
+            self.x, self.y = self.problem.sample(size, key if isinstance(key, int) else 1)
+            self.tests = self.problem.sample(10_000, 24_680)[0]
             self.truth = self.problem.formula(self.tests)
         else:
             self.problem, (self.tests, *_), (self.truth, *_) = honesty.reference(key[0])
@@ -92,7 +95,7 @@ def error_cost(numbers, facts):
 
 
 def interval_facts(key, folder):
-    """For each power, the interval score of the 95% bands; and each index's error over the half width of its interval."""
+    """For each power, the interval score of the 95% bands; and each index's error over its half width."""
     case = Case(key, folder)
     posterior, scores = case.posterior(), []
     misses = np.abs(posterior.mean(case.tests)[:, 0] - case.truth) / posterior.scale
@@ -112,7 +115,9 @@ def interval_facts(key, folder):
 def calibrate(folder):
     solvers = honesty.cases(SOLVERS, DESIGNS)
     with Pool() as pool:
-        facts = pool.starmap(error_facts, [(key, folder) for key in [*solvers, *range(108)]], 5)
+        facts = pool.starmap(
+            error_facts, [(key, folder) for key in [*solvers, *range(108), *product(heavy(), (100, 300))]], 5
+        )
     numbers = minimize(error_cost, [getattr(tuning, name) for name in ERROR_NUMBERS], (facts,), "Nelder-Mead").x
     vars(tuning).update(zip(ERROR_NUMBERS, numbers.round(2)))
     with Pool(initializer=set_numbers, initargs=(numbers,)) as pool:
@@ -121,7 +126,7 @@ def calibrate(folder):
         print(f"{name} = {getattr(tuning, name):.2f}")
     filling = [design in honesty.SPACE_FILLING for _, design in solvers]
     print(f"SHAPE_POWER = {POWERS[np.argmin(np.mean(np.array(scores)[filling], axis=0))]}")
-    print(f"INDEX_WIDTH = {np.quantile(np.concatenate(ratios), 0.95):.2f}")
+    print(f"INDEX_WIDTH = {np.quantile(np.concatenate(list(compress(ratios, filling))), 0.95):.2f}")
     return solvers, facts, scores, ratios
 
 

@@ -1,7 +1,9 @@
 """What a user would fit instead. Each takes (distribution, x, y) and returns a predictor on arrays."""
 
 import warnings
+from functools import partial
 
+import numpy as np
 import openturns as ot
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.pipeline import make_pipeline
@@ -26,9 +28,13 @@ def chaos(distribution, x, y):
     return min(results, key=lambda result: min(result.getErrorHistory())).getMetaModel()
 
 
-def kriging(distribution, x, y):
-    """An anisotropic squared-exponential process with a nugget, by maximum likelihood."""
-    shape = kernels.ConstantKernel(1, (1e-2, 1e6)) * kernels.RBF([3.0] * x.shape[1], (0.1, 1e4))
+def kriging(distribution, x, y, smoothness=np.inf):
+    """An anisotropic Matern process with a nugget, by maximum likelihood; by default the squared exponential."""
+    kind = kernels.RBF if np.isinf(smoothness) else partial(kernels.Matern, nu=smoothness)
+    shape = kernels.ConstantKernel(1, (1e-2, 1e6)) * kind([3.0] * x.shape[1], (0.1, 1e4))
     process = GaussianProcessRegressor(shape + kernels.WhiteKernel(1e-3, (1e-10, 1)), normalize_y=True)
     with warnings.catch_warnings(action="ignore"):
         return make_pipeline(StandardScaler(), process).fit(x, y).predict
+
+
+PEERS = (chaos, kriging, partial(kriging, smoothness=2.5))
