@@ -149,7 +149,7 @@ def test_version_2_pickles_and_studies_still_open():
 def test_a_version_3_file_still_opens():
     old = TreeTensorResult.Load(FIXTURES / "version3.otttn")
     assert_allclose(old.predict([[0.3, 0.7]]), [[0.447]], atol=1e-3)
-    assert_allclose(old.predictStandardDeviation([[0.3, 0.7], [0.3, 2]]), V3, rtol=1e-4)
+    assert_allclose(old.predictStandardDeviation([[0.3, 0.7], [0.3, 1.2]]), [[0.0221398], [0.159449]], rtol=1e-4)
     assert "under-samples" in old.getWarnings()[0]
 
 

@@ -67,7 +67,9 @@ def directions_of(data: Data, law: InputLaw, paired: list[int]) -> tuple[list[Ba
     moments = moments.reshape(len(paired), size, size, len(paired), size, size)
     # The terms of one input come first, so that they can stand in for those of both.
     terms = np.array(sorted(np.ndindex(size, size), key=lambda term: (min(term) > 0, sum(term))))
-    terms = terms[terms.sum(axis=1) <= max(np.sqrt(len(data)) - 1, 2)]
+    # No more of them than half the runs, which random ones would then see.
+    orders = terms.sum(axis=1)
+    terms = terms[orders <= max(np.sort(orders)[: len(data) // 2 + 1][-1], 2)]
     for (first, i), (second, j) in combinations(enumerate(paired), 2):
         own = terms[(terms[:, 0] < bases[i].size) & (terms[:, 1] < bases[j].size)]
         a, b = own.T
