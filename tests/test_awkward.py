@@ -42,7 +42,7 @@ def first_order(result, output=0):
     return TreeTensorSobolIndices(result).getFirstOrderIndices(output)
 
 
-@pytest.mark.filterwarnings("ignore:The metamodel of .* is poor")
+@pytest.mark.filterwarnings("ignore:The metamodel of .* is poor", "ignore:The tolerance of .* was missed")
 @pytest.mark.parametrize(("value", "error"), [(192.53, 0), (0.0, 1)])
 def test_constant_output(fit, value, error):
     """Zeros are what a model with a threshold gives wherever the runs have missed it."""

@@ -70,11 +70,14 @@ def directions_of(data: Data, law: InputLaw, paired: list[int]) -> tuple[list[Ba
     # No more of them than half the runs, which random ones would then see.
     orders = terms.sum(axis=1)
     terms = terms[orders <= max(np.sort(orders)[: len(data) // 2 + 1][-1], 2)]
+    # An input that leaves its usual value in fewer runs than it has partners cannot show which of them it acts with.
+    departures = {index: len(data) - np.unique(data.x[:, index], return_counts=True)[1].max() for index in paired}
     for (first, i), (second, j) in combinations(enumerate(paired), 2):
         own = terms[(terms[:, 0] < bases[i].size) & (terms[:, 1] < bases[j].size)]
         a, b = own.T
         functions, squares = _newton_form(moments[first, a[:, None], a, second, b[:, None], b])
         mixed = (a > 0) & (b > 0)
+        squares[mixed] *= min(departures[i], departures[j]) > min(len(paired), tuning.FEW)
         # Dependent inputs show less of their joint terms, which then matter less too.
         if np.min(squares / (usual[i][a] * usual[j][b]), where=mixed, initial=1) < tuning.INVISIBLE:
             found.append(Directions((i, j), own, functions, squares / (usual[i][a] * usual[j][b])))
