@@ -115,7 +115,8 @@ class ActiveLearner:
             room, size = oracle.remaining - reserve, self._batch_size(outcome.errors.max())
             if room > 0 and not campaign.add(campaign.best_points(room if 1.4 * size > room else size)):
                 # The law has no more points to give, or runs of an earlier attempt have filled the budget.
-                return campaign.checked(campaign.fitted(self._goal, 1.0, fresh=True))
+                outcome = campaign.fitted(self._goal, 1.0, fresh=True)
+                return self._final(outcome, campaign.checked(outcome))
 
     def _finishing_pass(self, outcome: Outcome) -> Outcome | None:
         """HOPCA on the tree that the fits have found, if that meets the goal."""
