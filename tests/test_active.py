@@ -1,25 +1,20 @@
 """Budgets, tolerances and the safety of model runs."""
 
-import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import openturns as ot
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import Problem, borehole, cube, henon_heiles
 
 import otttn
 from otttn import AccuracyWarning, ModelError
-from otttn.design.oracle import Oracle, keys_of
 from otttn.linear.designs import most_informative
 
 SMOOTH = ot.SymbolicFunction(["a", "b", "c"], ["exp(a * b / 2) + sin(c)"])
@@ -125,7 +120,7 @@ def test_a_failing_model_names_the_point_and_keeps_the_runs(fault, block):
         good.append(tuple(point))
         return SMOOTH(point)
 
-    algorithm = study(ot.PythonFunction(3, 1, model), cube(3), BlockSize=block)
+    algorithm = study(ot.PythonFunction(3, 1, model), cube(3), BlockSize=block, MaximumFailureRatio=0)
     with pytest.raises(ModelError) as caught:
         algorithm.run()
     assert list(caught.value.point) == state["at"]
@@ -207,7 +202,7 @@ def test_a_journal_is_only_for_its_own_problem(tmp_path):
         with pytest.raises(ValueError, match=f"different problem.* {aspect}"):
             finished(model, distribution, Journal=path)
     with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     with pytest.raises(ValueError, match="newer"):
         finished(SMOOTH, cube(3), Journal=path)
     path.write_text("not a database, but long enough to be read as one")
@@ -215,28 +210,12 @@ def test_a_journal_is_only_for_its_own_problem(tmp_path):
         finished(SMOOTH, cube(3), Journal=path)
 
 
-def test_a_version_1_journal_still_serves(tmp_path):
-    path = shutil.copy(Path(__file__).with_name("fixtures") / "version1.journal", tmp_path)
+def test_a_version_1_journal_still_serves(fixture_copy):
+    path = fixture_copy("version1.journal")
     model = ot.SymbolicFunction(["a", "b", "c"], ["exp(a * b / 2) + sin(c)"])
     result = finished(model, cube(3), Journal=path, MaximumCallsNumber=30)
     assert (result.getInputSample().getSize(), model.getEvaluationCallsNumber()) == (30, 0)
     assert_allclose(result.getOutputSample(), model(result.getInputSample()))
-
-
-@given(st.lists(st.lists(st.integers(0, 25), max_size=12), max_size=6), st.permutations(range(26)), st.integers(0, 20))
-def test_the_oracle_keeps_its_budget_whatever_an_earlier_attempt_ran(batches, order, earlier):
-    calls = []
-
-    def runner(points):
-        calls.extend(points[:, 0])
-        yield np.arange(len(points)), 2 * points
-
-    known = dict(zip(keys_of(np.array(order[:earlier], dtype=float)[:, None]), 2.0 * np.array(order)[:, None]))
-    oracle = Oracle(runner, 1, 20, known)
-    for batch in batches:
-        points = oracle.affordable(np.array(batch, dtype=float)[:, None])
-        assert_array_equal(oracle(points), 2 * points)
-    assert len({*calls, *order[:earlier]}) == len(calls) + earlier <= 20
 
 
 def test_a_larger_budget_builds_on_the_journal(tmp_path):

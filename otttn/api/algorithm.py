@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from otttn.api.arguments import AccuracyWarning, as_integer, as_positive, default_names
+from otttn.api.arguments import as_integer, as_positive, default_names
 from otttn.api.bases import (
     HIGHEST_DEGREE,
     PolynomialBasis,
@@ -18,8 +17,6 @@ from otttn.api.bases import (
     from_plain,
     to_plain,
 )
-from otttn.api.result import TreeTensorResult
-from otttn.api.study import Study
 from otttn.api.tree import DimensionTree
 from otttn.bases.digits import DigitOptions
 from otttn.bases.law import InputLaw
@@ -54,7 +51,6 @@ class Algorithm(Verbose):
         self._maximum_rank: int | None = None
         self._tree: DimensionTree | None = None
         self._tree_adaptation: bool | None = None
-        self._result: TreeTensorResult | None = None
 
     def setTolerance(self, tolerance: float | None) -> None:
         """Stop once the RMS error over the output's standard deviation is this small, and warn if it never is."""
@@ -118,11 +114,6 @@ class Algorithm(Verbose):
         if self._tree_adaptation is None:
             return self._tree is None and not isinstance(self._ranks, list)
         return self._tree_adaptation
-
-    def getResult(self) -> TreeTensorResult:
-        if self._result is None:
-            raise RuntimeError("There is no result yet: call run() first.")
-        return self._result
 
     def _settings(self) -> dict[str, Any]:
         """As plain data, from which `_restore` repeats them."""
@@ -214,12 +205,6 @@ class Algorithm(Verbose):
             i for i, family in enumerate(families) if family and family._is_open() and self._degree is None
         )
         return Constraints(bases, self._tolerance, tree, adapt, ranks, self._maximum_rank, open_bases, digits)
-
-    def _finish(self, study: Study, tolerance: float | None) -> None:
-        """Keep the result before warning, so that it survives warnings turned into errors."""
-        self._result = TreeTensorResult(study.with_warnings(tolerance))
-        for reason in self._result.getWarnings():
-            warnings.warn(reason, AccuracyWarning, stacklevel=3)
 
 
 def _integers(values: Any, what: str, least: int, most: int) -> int | list[int] | None:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import openturns as ot
 
-from otttn.api.algorithm import Algorithm, input_names
+from otttn.api.algorithm import MOST_INPUTS, Algorithm, input_names
 from otttn.api.arguments import (
+    AccuracyWarning,
     as_choice,
     as_distribution,
     as_integer,
@@ -25,10 +27,10 @@ from otttn.api.laws.checks import check_support, flat_outputs, mismatches
 from otttn.api.laws.empirical import empirical_distribution
 from otttn.api.laws.marginals import law_of
 from otttn.api.pictures.display import listed, progress_bar
-from otttn.api.running.execution import ModelError, ModelRunner
+from otttn.api.result import TreeTensorResult
+from otttn.api.running.driver import outputs_at
 from otttn.api.study import Study
 from otttn.bases.law import InputLaw
-from otttn.design.oracle import Oracle, points_of
 from otttn.inference.data import Data
 from otttn.inference.outliers import outliers
 from otttn.learning.alternating.algorithm import LearningOptions
@@ -79,6 +81,7 @@ class TreeTensorAlgorithm(Algorithm):
         self._weights, self._labels = np.ones(len(self._x)), row_labels(inputSample)
         self._removes_outliers = True
         self._options = LearningOptions()
+        self._result: TreeTensorResult | None = None
 
     @staticmethod
     def BuildFromModel(model: ot.Function, distribution: ot.Distribution, design: Any) -> TreeTensorAlgorithm:
@@ -88,23 +91,19 @@ class TreeTensorAlgorithm(Algorithm):
         """
         distribution = as_distribution(distribution)
         model, weights = as_model(model, distribution), None
+        width = as_integer(distribution.getDimension(), "number of inputs", 1, MOST_INPUTS) + model.getOutputDimension()
         if isinstance(design, ot.WeightedExperiment | ot.WeightedExperimentImplementation):
             points, weights = design.generateWithWeights()
         else:
-            points = distribution.getSample(as_integer(design, "design size", 2))
+            points = distribution.getSample(as_integer(design, "design size", 2, MOST_VALUES // width))
+        as_integer(len(points), "design size", 2, MOST_VALUES // width)
         x = np.array(points)
         if x.shape[1] != distribution.getDimension():
             raise ValueError(
                 f"The experiment has dimension {x.shape[1]}, but the distribution has {distribution.getDimension()}."
             )
         names = input_names(x.shape[1], list(distribution.getDescription()), list(model.getInputDescription()))
-        finished: dict[bytes, np.ndarray] = {}
-        try:
-            y = Oracle(ModelRunner(model), model.getOutputDimension(), len(x), finished)(x)
-        except ModelError as error:
-            error.inputSample = as_sample(points_of(list(finished), x.shape[1]), names)
-            error.outputSample = as_sample(np.array(list(finished.values())), model.getOutputDescription())
-            raise
+        y = outputs_at(model, x, names)
         algorithm = TreeTensorAlgorithm(as_sample(x, names), as_sample(y, model.getOutputDescription()), distribution)
         # Sparse grids have negative weights, which suit quadrature but not least squares.
         if weights is not None and min(weights) >= 0:
@@ -242,4 +241,12 @@ class TreeTensorAlgorithm(Algorithm):
             reasons,
             outcome.posterior,
         )
-        self._finish(study, self._tolerance)
+        # The result is kept before its warnings, to survive their being made errors.
+        self._result = TreeTensorResult(study.with_warnings(self._tolerance))
+        for reason in self._result.getWarnings():
+            warnings.warn(reason, AccuracyWarning, stacklevel=2)
+
+    def getResult(self) -> TreeTensorResult:
+        if self._result is None:
+            raise RuntimeError("There is no result yet: call run() first.")
+        return self._result

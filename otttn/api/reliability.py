@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 import openturns as ot
+from scipy.special import ndtri
 
 from otttn.api.algorithm import MOST_INPUTS
-from otttn.api.arguments import AccuracyWarning, as_integer, as_level, as_positive, as_sample
-from otttn.api.laws.marginals import law_of
+from otttn.api.arguments import as_integer, as_level, as_positive, as_sample
+from otttn.api.events import EventParts, parts_of, threshold_of
 from otttn.api.laws.scores import NormalScores
 from otttn.api.pictures import graphs
 from otttn.api.pictures.display import Summarised, Summary
@@ -20,54 +20,124 @@ from otttn.api.result import TreeTensorResult
 from otttn.api.running.caller import ModelCaller
 from otttn.api.study import Study
 from otttn.design.accuracy import default_budget
-from otttn.design.acquisition import design_weights
-from otttn.design.limit_state import Estimate, LimitStateLearner, Threshold
+from otttn.design.events import thresholds
+from otttn.design.limit_state import Conclusion, LimitState
+from otttn.design.probability import Estimate
+from otttn.design.strategy import Setting
+from otttn.design.weights import design_weights
 
 MOST_RUNS = 3000
+MOST_THRESHOLDS = 200
 _SAMPLED_VALUES = {True: 3_000_000, False: 200_000}
+_WHERE_IT_FAILS = (
+    "The estimate assumes that the outputs go on there as the metamodel does. "
+    "The interval allows for the event on all of that share, or on none."
+)
 
 
-def _parts_of(event: Any) -> tuple[ot.Function, ot.Distribution, Threshold]:
-    if isinstance(event, ot.UnionEvent | ot.IntersectionEvent):
-        event = event.asComposedEvent()
-    try:
-        compare, value, antecedent = event.getOperator(), event.getThreshold(), event.getAntecedent()
-        model, distribution = event.getFunction(), antecedent.getDistribution()
-    except (AttributeError, RuntimeError, TypeError) as error:
-        raise TypeError(
-            "The event must be an ot.ThresholdEvent on a function of ot.RandomVector(distribution), "
-            f"or a union or intersection of such events, not this {type(event).__name__}."
-        ) from error
-    if compare(0.0, 1.0) == compare(1.0, 0.0) or not np.isfinite(value):
-        raise ValueError("The event must be that the output is less, or greater, than a finite threshold.")
-    return model, distribution, Threshold(value, 1.0 if compare(0.0, 1.0) else -1.0, compare(0.0, 0.0))
+def _shown(probability: float, digits: int) -> str:
+    """Near one, with as many digits of its complement."""
+    return f"1 - {1 - probability:.{digits}g}" if 0.99 < probability < 1 else f"{probability:.{digits}g}"
+
+
+@dataclass(frozen=True)
+class _Details:
+    """The event's mean point and importance factors, and the seconds in ``run()``."""
+
+    centre: Sequence[float] = ()
+    importances: Sequence[float] = ()
+    seconds: float = 0.0
 
 
 class TreeTensorReliabilityResult(Summarised):
-    """A probability, its interval and the metamodel that it was estimated on."""
+    """A probability, its interval and its metamodel, with the getters of ``ot.ProbabilitySimulationResult``."""
 
-    def __init__(self, estimates: Sequence[Estimate], metamodel: TreeTensorResult, reasons: Sequence[str]) -> None:
+    def __init__(
+        self,
+        estimates: Sequence[Estimate],
+        metamodel: TreeTensorResult,
+        reasons: Sequence[str],
+        details: _Details,
+        event: ot.RandomVector | None = None,
+    ) -> None:
         self._estimates, self._metamodel, self._warnings = estimates, metamodel, reasons
+        self._details, self._event = details, event
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore_reliability, (list(map(astuple, self._estimates)), self._metamodel, list(self._warnings))
+        rows = list(map(astuple, self._estimates))
+        return restore_reliability, (rows, self._metamodel, list(self._warnings), astuple(self._details))
 
     def getProbabilityEstimate(self) -> float:
         return self._estimates[-1].probability
 
     def getConfidenceInterval(self, level: float = 0.95) -> ot.Interval:
-        """It holds the metamodel's own uncertainty, as well as that of sampling it."""
+        """It holds the metamodel's own uncertainty, that of sampling it, and the share where the model fails."""
         return ot.Interval(*self._estimates[-1].interval(as_level(level)))
 
+    def getConfidenceLength(self, level: float = 0.95) -> float:
+        """The length of that interval, which need not be centred on the estimate."""
+        low, high = self._estimates[-1].interval(as_level(level))
+        return high - low
+
+    def getStandardDeviation(self) -> float:
+        """That of a normal law whose 95% interval is as long."""
+        return self.getConfidenceLength() / (2 * float(ndtri(0.975)))
+
+    def getVarianceEstimate(self) -> float:
+        return self.getStandardDeviation() ** 2
+
     def getCoefficientOfVariation(self) -> float:
-        """Of the sampling alone."""
+        """The standard deviation over the estimate; as in OpenTURNS, -1 if the estimate is zero."""
+        return self.getStandardDeviation() / self.getProbabilityEstimate() if self.getProbabilityEstimate() else -1.0
+
+    def getSamplingCoefficientOfVariation(self) -> float:
+        """The part that comes from sampling the metamodel."""
         return self._estimates[-1].variation
 
+    def getProbabilityDistribution(self) -> ot.Distribution:
+        """A normal law with that standard deviation."""
+        mean, deviation = self.getProbabilityEstimate(), self.getStandardDeviation()
+        return ot.Distribution(ot.Normal(mean, deviation) if deviation > 0 else ot.Dirac(mean))
+
     def getCallsNumber(self) -> int:
+        """The runs that the estimate rests on, failed ones included."""
         return self._estimates[-1].runs
 
+    def getOuterSampling(self) -> int:
+        """The number of runs, which is this times the block size as in OpenTURNS."""
+        return self.getCallsNumber()
+
+    def getBlockSize(self) -> int:
+        return 1
+
+    def getTimeDuration(self) -> float:
+        """The seconds spent in ``run()``."""
+        return self._details.seconds
+
+    def getEvent(self) -> ot.RandomVector:
+        if self._event is None:
+            raise RuntimeError("This result has no event: it was built from a threshold, or copied without its model.")
+        return self._event
+
+    def _by_input(self, values: Sequence[float]) -> ot.PointWithDescription:
+        if not len(values) or np.isnan(values).any():
+            raise RuntimeError("This result holds no point of the event.")
+        return ot.PointWithDescription(ot.Point(values), self._metamodel.getInputSample().getDescription())
+
+    def getMeanPointInEventDomain(self) -> ot.Point:
+        """The mean of the inputs, given the event."""
+        return self._by_input(self._details.centre)
+
+    def getImportanceFactors(self) -> ot.PointWithDescription:
+        """The squared direction cosines of the event's mean point, in independent standard normal variables."""
+        return self._by_input(self._details.importances)
+
+    def drawImportanceFactors(self) -> ot.Graph:
+        values, names = np.array(self.getImportanceFactors()), self._metamodel.getInputSample().getDescription()
+        return graphs.importances("Importance factors", list(names), {"factor": (values, values, values)})
+
     def getMetaModelResult(self) -> TreeTensorResult:
-        """It is accurate near the threshold. Its own error estimate tells how good it is elsewhere."""
+        """Of the outputs that the event reads. It is accurate near their thresholds, and may be poor elsewhere."""
         return self._metamodel
 
     def getHistory(self) -> ot.Sample:
@@ -84,41 +154,53 @@ class TreeTensorReliabilityResult(Summarised):
 
     def _summary(self) -> Summary:
         runs, probability, low, high = self.getHistory()[-1]
-        row = [f"{probability:.4g}", f"[{low:.4g}, {high:.4g}]", f"{runs:.0f}"]
+        row = [_shown(probability, 4), f"[{_shown(low, 4)}, {_shown(high, 4)}]", f"{runs:.0f}"]
         return Summary("Reliability", {}, ["probability", "95% interval", "runs"], [row], self._warnings)
 
 
 def restore_reliability(
-    rows: Sequence[Any], metamodel: TreeTensorResult, reasons: Sequence[str]
+    rows: Sequence[Any], metamodel: TreeTensorResult, reasons: Sequence[str], details: Sequence[Any] = ()
 ) -> TreeTensorReliabilityResult:
     """Pickles on users' disks call this by name, so it can never be moved or renamed."""
-    return TreeTensorReliabilityResult([Estimate(*row) for row in rows], metamodel, reasons)
+    return TreeTensorReliabilityResult([Estimate(*row) for row in rows], metamodel, reasons, _Details(*details))
 
 
 class TreeTensorReliabilityAlgorithm(ModelCaller):
     """Estimates an event's probability on a metamodel that it refines near the limit state.
 
-    It stops when the interval is narrow enough or the budget is spent.
+    It stops when the interval is narrow enough and it has looked where another mode could hide, or when the
+    budget is spent. Either call ``run()``, or make the runs yourself with ``ask`` and ``tell``.
 
     Parameters
     ----------
-    event : ot.ThresholdEvent
-        A threshold on the simulator's output, or a union or intersection of such events.
+    event : ot.RandomVector
+        A threshold, an interval or a level set on the simulator's outputs, or any unions and intersections of those.
     """
 
     def __init__(self, event: ot.RandomVector) -> None:
-        model, distribution, self._threshold = _parts_of(event)
-        super().__init__(model, distribution)
-        as_integer(distribution.getDimension(), "number of inputs", 1, MOST_INPUTS)
-        self._event, self._tolerance = event, 0.1
-        self._batch_size: int | None = None
-        self._result: TreeTensorReliabilityResult | None = None
+        self._begin(parts_of(event), event)
 
-    def getEvent(self) -> ot.RandomVector:
+    @staticmethod
+    def BuildFromThreshold(
+        distribution: ot.Distribution, operator: ot.ComparisonOperator, threshold: float
+    ) -> TreeTensorReliabilityAlgorithm:
+        """For a simulator of one output that Python cannot call: use ``ask`` and ``tell``."""
+        algorithm = TreeTensorReliabilityAlgorithm.__new__(TreeTensorReliabilityAlgorithm)
+        algorithm._begin(EventParts(None, distribution, threshold_of(operator, threshold)), None)
+        algorithm._ledger.outputs = 1
+        return algorithm
+
+    def _begin(self, parts: EventParts, event: ot.RandomVector | None) -> None:
+        super().__init__(parts.simulator, parts.distribution, parts.read, parts.is_plain)
+        as_integer(self._distribution.getDimension(), "number of inputs", 1, MOST_INPUTS)
+        as_integer(len(thresholds(parts.event)), "number of thresholds in the event", 1, MOST_THRESHOLDS)
+        self._parts, self._event, self._tolerance = parts, event, 0.1
+
+    def getEvent(self) -> ot.RandomVector | None:
         return self._event
 
     def setMaximumCallsNumber(self, calls: int | None) -> None:
-        """A hard limit on the runs: by default the larger of 300 and 40 per input."""
+        """A hard limit on all runs, told and failed ones included: by default the larger of 300 and 40 per input."""
         super().setMaximumCallsNumber(calls and as_integer(calls, "maximum number of calls", 2, MOST_RUNS))
 
     def setTolerance(self, tolerance: float) -> None:
@@ -128,46 +210,52 @@ class TreeTensorReliabilityAlgorithm(ModelCaller):
     def getTolerance(self) -> float:
         return self._tolerance
 
-    def setBatchSize(self, size: int | None) -> None:
-        """The runs added between two fits: by default 15% of those so far, and at least 3."""
-        self._batch_size = None if size is None else as_integer(size, "batch size", 1, 400)
+    def _default_budget(self) -> int:
+        return min(default_budget(self._distribution.getDimension(), False), MOST_RUNS)
 
-    def getBatchSize(self) -> int | None:
-        return self._batch_size
+    def _wishes(self) -> Any:
+        return self._tolerance
 
-    def _reasons(self, estimate: Estimate) -> list[str]:
-        low, high = estimate.interval(0.95)
+    def _strategy(self, setting: Setting) -> LimitState:
+        scores = NormalScores(self._distribution)
+        size = max(_SAMPLED_VALUES[scores.is_normal] // max(scores.dimension, 8), 10_000)
+
+        def report(estimate: Estimate) -> None:
+            self._show(f"probability {_shown(estimate.probability, 3)}")
+
+        return LimitState(setting, self._parts.event, scores.from_independent, self._tolerance, size, report)
+
+    def _doubts(self, conclusion: Conclusion) -> list[str]:
+        estimate = conclusion.estimates[-1]
+        low, high = (_shown(bound, 2) for bound in estimate.interval(0.95))
+        if estimate.unseen and estimate.probability < 0.5:
+            return [f"None of the {estimate.runs} runs met the event, so its probability may be up to {high}."]
         if estimate.unseen:
-            return [f"None of the {estimate.runs} runs met the event, so its probability may be up to {high:.2g}."]
-        if estimate.width > self._tolerance + 2 * estimate.variation:
+            return [f"All of the {estimate.runs} runs met the event, but its probability may be as low as {low}."]
+        if estimate.width > self._tolerance + 2 * estimate.scatter:
             return [
                 f"The tolerance of {self._tolerance:.2g} was missed: after {estimate.runs} runs, "
-                f"the probability may be anywhere from {low:.2g} to {high:.2g}."
+                f"the probability may be anywhere from {low} to {high}."
             ]
-        return []
+        unexplored = (
+            f"The {estimate.runs} runs leave out far directions or rare levels where another failure mode could hide. "
+            "The probability may be higher than the interval says, and more runs would go there."
+        )
+        return [unexplored] * (not conclusion.is_explored)
 
-    def run(self) -> None:
-        dimension = self._distribution.getDimension()
-        scores = NormalScores(self._distribution)
-        with self._session(self._budget or min(default_budget(dimension, False), MOST_RUNS)) as (oracle, rng, bar):
-            law = law_of(self._distribution, rng)
-            size = max(_SAMPLED_VALUES[scores.is_normal] // max(dimension, 8), 10_000)
-            learner = LimitStateLearner(oracle, law, scores.from_independent, self._threshold, size, rng)
-            outcome = learner.run(
-                self._tolerance,
-                self._batch_size,
-                lambda estimate: bar.set_postfix_str(f"probability {estimate.probability:.2e}"),
-            )
-        x, y = oracle.runs(dimension)
-        runs = x, y, self._input_names, self._output_names, design_weights(x, law.draw(4000))
-        study = Study(outcome.function, outcome.errors, outcome.history, self._distribution, *runs, {}, outcome.method)
-        reasons = self._reasons(learner.estimates[-1])
-        metamodel = TreeTensorResult(study.with_warnings(None))
-        self._result = TreeTensorReliabilityResult(learner.estimates, metamodel, reasons)
-        for reason in reasons:
-            warnings.warn(reason, AccuracyWarning, stacklevel=2)
+    def _result_of(self, strategy: LimitState, reasons: Sequence[str]) -> TreeTensorReliabilityResult:
+        conclusion, (x, y) = strategy.conclusion(), strategy.runs.sample()
+        outcome, names = conclusion.outcome, self._parts.names or self._ledger.output_names or []
+        runs = x, y, self._input_names, names, design_weights(x, strategy.law.draw(4000))
+        reasons = [*reasons, *self._failure_reasons(strategy, _WHERE_IT_FAILS)]
+        study = Study(
+            outcome.function, outcome.errors, outcome.history, self._distribution, *runs, {}, outcome.method, reasons
+        )
+        squares = conclusion.direction**2
+        details = _Details(conclusion.centre.tolist(), (squares / squares.sum()).tolist(), self._seconds)
+        metamodel, reasons = TreeTensorResult(study.with_warnings(None)), reasons + self._doubts(conclusion)
+        return TreeTensorReliabilityResult(conclusion.estimates, metamodel, reasons, details, self._event)
 
     def getResult(self) -> TreeTensorReliabilityResult:
-        if self._result is None:
-            raise RuntimeError("There is no result yet: call run() first.")
-        return self._result
+        """From all the runs so far, whether ``run()`` made them or ``tell`` gave them."""
+        return self._conclude()

@@ -12,11 +12,15 @@ from otttn.bases.measure import Measure
 
 @dataclass(frozen=True)
 class InputLaw:
-    """`draw(count)` returns random points of the joint law, dependence included."""
+    """`draw(count)` returns random points of the joint law, dependence included.
+
+    `relevance` weighs the points where errors are integrated, if some count for less than the law says.
+    """
 
     marginals: Sequence[Measure]
     draw: Callable[[int], np.ndarray]
     independent: bool = True
+    relevance: Callable[[np.ndarray], np.ndarray] | None = None
 
     @property
     def dimension(self) -> int:

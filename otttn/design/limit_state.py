@@ -1,4 +1,4 @@
-"""Learning a model where it crosses a threshold, for the probability that it does."""
+"""Learning a model where an event begins, for the probability of that event."""
 
 from __future__ import annotations
 
@@ -9,256 +9,224 @@ import numpy as np
 import scipy
 from scipy.special import ndtr, ndtri
 
-from otttn.analysis.rare import Population, subset_simulation
-from otttn.bases.basis import orthonormalised, weighted_values
-from otttn.bases.law import InputLaw
-from otttn.bases.measure import Measure
-from otttn.design.acquisition import informative_points
-from otttn.design.oracle import Oracle
-from otttn.inference.conditioning import posterior_of
+from otttn.design.events import Event, branches, complement, deciding, thresholds
+from otttn.design.exploration import MINOR_MODE, HiddenModes, at_rare_levels
+from otttn.design.margins import MarginFit, margin_fit, resampled
+from otttn.design.probability import FACTORS, Doubts, Estimate, Occurrences, Surrogate
+from otttn.design.runs import CHOICE
+from otttn.design.strategy import Plan, Setting, Strategy
 from otttn.inference.continuation import limited
-from otttn.inference.covariances import StationaryCovariance
-from otttn.inference.data import Data, rms
-from otttn.inference.posterior import Posterior
-from otttn.inference.preparation import Units, prepared
-from otttn.inference.process import Process, fit_process
-from otttn.learning.automatic import Learner
-from otttn.learning.fitting import in_user_units
-from otttn.learning.records import Outcome, Record, ignore
-from otttn.linear.factorisations import one_blas_thread
-from otttn.network.constraints import Constraints
-from otttn.network.function import TensorFunction
+from otttn.inference.probes import probes_of
+from otttn.learning.many_outputs import joined
+from otttn.learning.records import Outcome, Record
 
 _POOL = 500
-_LEVEL_SIZE = 4000
-_FACTORS = np.linspace(0, 6, 61)
-
-
-@dataclass(frozen=True)
-class Threshold:
-    """The event is that `sign` times the output's excess over `value` is negative, or zero too if it is `closed`."""
-
-    value: float
-    sign: float
-    closed: bool
-
-    def margins(self, y: np.ndarray, scale: float) -> np.ndarray:
-        """Negative on the event. An output that can equal the threshold must not have rounding decide."""
-        return self.sign * (y[:, 0] - self.value) / scale + (-1e-9 if self.closed else 1e-9)
+_SAMPLE = 2000
+# With a probability of zero on the fit, modes are sought as far out as for this one.
+_PRESUMED = 1e-5
+# A result warns if more runs would rule out this share of the modes that could hide.
+_UNEXPLORED = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
-    """`lows` and `highs` are the probabilities with the metamodel off by more and more of its deviations.
+class _View:
+    """What the fits to the `used` runs say. `rare` is the event, or its complement if that is less likely."""
 
-    `variation` is the sampling's coefficient of variation. With no event among the runs, `unseen` is set.
-    """
-
-    runs: int
-    probability: float
-    variation: float
-    lows: np.ndarray
-    highs: np.ndarray
-    unseen: bool
-
-    def interval(self, level: float) -> tuple[float, float]:
-        factor, estimate = float(ndtri((1 + level) / 2)), self.probability
-        sampling = factor * self.variation * estimate
-        low = estimate - np.hypot(estimate - np.interp(factor, _FACTORS, self.lows), sampling)
-        high = estimate + np.hypot(np.interp(factor, _FACTORS, self.highs) - estimate, sampling)
-        if self.unseen:
-            # Nothing then vouches for the metamodel, and only the count of runs is evidence.
-            low, high = 0.0, max(high, 1 - (1 - level) ** (1 / self.runs))
-        return max(float(low), 0.0), min(float(high), 1.0)
-
-    @property
-    def width(self) -> float:
-        """How far the 95% interval reaches from the estimate, relative to it or to its complement."""
-        low, high = self.interval(0.95)
-        least = min(self.probability, 1 - self.probability)
-        return max(self.probability - low, high - self.probability) / least if least > 0 else np.inf
-
-
-def _tilted(measure: Measure, sample: np.ndarray) -> Measure:
-    """Half the law, and half a normal law in its scores that is as far out and as wide as the sample."""
-    nodes, weights = measure.rule()
-    table = ndtri(np.clip(np.cumsum(weights) - weights / 2, 1e-15, 1 - 1e-15))
-    centre, width = np.mean(scores := np.interp(sample, nodes, table)), max(np.std(scores), 0.7)
-
-    def ratio(x: np.ndarray) -> np.ndarray:
-        scores = np.interp(x, nodes, table)
-        return 1 + np.exp(np.minimum(scores**2 / 2 - ((scores - centre) / width) ** 2 / 2, 25)) / width
-
-    return measure.reweighted(ratio)
-
-
-def _under(law: InputLaw, function: TensorFunction) -> TensorFunction:
-    """The same function, in bases that are orthonormal under the law."""
-    bases = [orthonormalised(measure, basis, 1e-11) for measure, basis in zip(law.marginals, function.bases)]
-    tables = [weighted_values(measure, pair) for measure, *pair in zip(law.marginals, bases, function.bases)]
-    maps = {index: np.linalg.lstsq(new, old, rcond=None)[0] for index, (new, old) in enumerate(tables)}
-    return replace(function, tensor=function.tensor.map_inputs(maps), bases=bases)
+    used: set[bytes]
+    fits: list[MarginFit]
+    surrogate: Surrogate
+    rare: Event
+    doubts: Doubts
+    occurrences: Occurrences
 
 
 @dataclass(frozen=True, eq=False)
-class _Surrogate:
-    """Margins and their deviations are in units of the posterior's scale. `process` is the yardstick of surprises."""
+class Conclusion:
+    """`centre` is the mean point of the event, and `direction` that of its standard normal variables."""
 
-    posterior: Posterior
-    threshold: Threshold
-    process: Process
-
-    @property
-    def scale(self) -> float:
-        return float(self.posterior.scale[0])
-
-    def margins(self, x: np.ndarray) -> np.ndarray:
-        return self.threshold.margins(self.posterior.mean(x), self.scale)
-
-    def deviations(self, x: np.ndarray) -> np.ndarray:
-        return np.sqrt(self.posterior.variances(x)[:, 0] + self.posterior.noise) + 1e-11
+    estimates: list[Estimate]
+    outcome: Outcome
+    centre: np.ndarray
+    direction: np.ndarray
+    is_explored: bool
 
 
-def _yardsticks(process: Process, x: np.ndarray) -> np.ndarray:
-    """The process's own deviations, which unlike the posterior's do not swing with each network's claims."""
-    return np.sqrt(process.given.amplitude * (process.variances(x) + process.nugget + 1e-13))
-
-
-class LimitStateLearner:
+class LimitState(Strategy):
     """`points_of` carries independent standard normal variables to the law; `sample_size` is for the last estimate."""
 
     def __init__(
         self,
-        oracle: Oracle,
-        law: InputLaw,
+        setting: Setting,
+        event: Event,
         points_of: Callable[[np.ndarray], np.ndarray],
-        threshold: Threshold,
+        tolerance: float,
         sample_size: int,
-        rng: np.random.Generator,
+        report: Callable[[Estimate], None],
     ) -> None:
-        self._oracle, self._law, self._points_of, self._threshold = oracle, law, points_of, threshold
-        self._sample_size, self._rng = sample_size, rng
-        self._surprises: list[np.ndarray] = []
-        self.estimates: list[Estimate] = []
-        self.history: list[Record] = []
+        super().__init__(setting)
+        self._event, self._points_of, self._tolerance = event, points_of, tolerance
+        self._sample_size, self._report = sample_size, report
+        self._modes = HiddenModes(self.law, points_of, self.rng)
+        self._foci = [self._spread(_POOL)] * (1 + max(leaf.output for leaf in thresholds(event)))
+        self._view: _View | None = None
+        self._estimates: list[Estimate] = []
+        self._history: list[Record] = []
 
     def _spread(self, count: int, reach: float = 1.0) -> np.ndarray:
         """Wider than the law, so that in a few inputs some points lie where rare events do."""
-        levels = scipy.stats.qmc.LatinHypercube(
-            self._law.dimension, optimization="random-cd" if count < 60 else None, seed=self._rng
+        dimension, stretch = self.law.dimension, reach * np.sqrt(1 + 7 / self.law.dimension)
+
+        def drawn(count: int, optimization: str | None) -> np.ndarray:
+            levels = scipy.stats.qmc.LatinHypercube(dimension, optimization=optimization, seed=self.rng).random(count)
+            return self._points_of(np.clip(ndtri(0.02 + 0.96 * levels) * stretch, -6, 6))
+
+        if count < 1:
+            return np.empty((0, dimension))
+        points = drawn(count, "random-cd" if 2 < count < 60 else None)
+        return self.failures.avoided(points, drawn(4 * count, None)) if self.runs.failed else points
+
+    def _meets(self, event: Event) -> bool:
+        """Whether any run lies in the event."""
+        y = self.runs.sample()[1]
+        scales = np.ptp(y, axis=0) + (np.ptp(y, axis=0) == 0)
+        return bool(np.any(deciding(event, lambda leaf: leaf.margins(y[:, leaf.output], scales[leaf.output]))[0] < 0))
+
+    def _fitted(self, keys: list[bytes]) -> _View:
+        x, y = self.runs.sample(keys)
+        earlier, fits = self._view, []
+        is_new = np.array([earlier is not None and key not in earlier.used for key in keys])
+        for output, (values, focus) in enumerate(zip(y.T, self._foci)):
+            surprises = earlier.fits[output].surprises_after(x[is_new], values[is_new]) if earlier else np.empty(0)
+            own = [leaf for leaf in thresholds(self._event) if leaf.output == output]
+            fits.append(margin_fit(x, values, own, self.law, focus, surprises, self.rng))
+        surrogate = Surrogate([fit.posterior for fit in fits], self._points_of, self.law.dimension, self.rng)
+        is_likely = np.mean(surrogate.margins(self._event, self.law.draw(_SAMPLE)) < 0) > 0.5
+        rare = complement(self._event) if is_likely else self._event
+        doubts = surrogate.doubts(rare)
+        doubts = replace(doubts, weights=doubts.weights * self.failures.success(doubts.x))
+        for output in np.unique(doubts.outputs):
+            nearness = doubts.weights * (np.exp(-np.abs(doubts.scores)) + 1e-12) + 1e-300
+            focus = resampled(doubts.x, nearness * (doubts.outputs == output), 3 * _POOL, self.rng)
+            # Where all candidates are guessing, the boldest would win. Those places get runs instead.
+            self._foci[output] = focus[np.argsort(surrogate.deviations(output, focus))[: 2 * _POOL]]
+        worst = max((fit.record for fit in fits), key=lambda record: record.error)
+        self._history.append(replace(worst, complexity=sum(fit.record.complexity for fit in fits)))
+        return _View(set(keys), fits, surrogate, rare, doubts, surrogate.occurrences(rare, self._sample_size // 10))
+
+    def _estimate(self, view: _View, runs: int) -> Estimate:
+        weights, scores, found = view.doubts.weights, view.doubts.scores, view.occurrences
+        estimate, rough, lost = found.probability, weights @ (scores < 0), 0.0
+        if self.runs.failed and estimate > 0:
+            sample = self._points_of(resampled(found.normals, found.weights, _SAMPLE, self.rng))
+            lost = estimate * (1 - self.failures.success(sample).mean())
+        lows = lost + np.array([weights @ (scores < -factor) for factor in FACTORS]) * (estimate - lost) / (
+            rough or 1.0
         )
-        stretch = reach * np.sqrt(1 + 7 / self._law.dimension)
-        return self._points_of(np.clip(ndtri(0.02 + 0.96 * levels.random(count)) * stretch, -6, 6))
+        highs = np.array([weights @ (scores < factor) for factor in FACTORS]) - rough + estimate
+        failing = self.failures.shares(np.array([0.975]))[0]
+        rare = Estimate(runs, estimate, found.variation, lows, highs, not self._meets(view.rare), lost, failing)
+        return rare if view.rare is self._event else rare.complement()
 
-    def _add(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The runs that were new."""
-        before = self._oracle.count
-        self._oracle(self._oracle.affordable(points))
-        x, y = self._oracle.runs(self._law.dimension)
-        return x[before:], y[before:]
+    def _update(self) -> _View:
+        """A study that starts on earlier runs fits some of them first, to learn where to look and how well it does."""
+        self._sample()
+        keys = self.runs.successes()
+        if self._view is None and len(keys) > 1.3 * self._opening:
+            self._refit(keys[: int(0.8 * len(keys))], int(0.8 * len(keys)))
+        return self._refit(keys, self.runs.settled)
 
-    def _fitted(self, focus: np.ndarray) -> _Surrogate:
-        """Judged at the focus, with bases and truncations for a law that has much of its mass there."""
-        x, y = self._oracle.runs(self._law.dimension)
-        units = Units.of(y)
-        distances = np.abs(self._threshold.margins(y, units.scale[0]))
-        # Runs far from the threshold need only be got roughly right, which frees the fit where it matters.
-        weights = 1 / (1 + (distances / max(2 * np.median(distances), 0.15)) ** 2)
-        runs = prepared(Data(x, y, weights), self._law, units)
-        probes = np.vstack([focus, self._resampled(x, weights, len(focus) // 2)])
-        law = InputLaw(
-            [_tilted(measure, column) for measure, column in zip(self._law.marginals, probes.T)],
-            lambda count: probes[self._rng.integers(len(probes), size=count)],
-            independent=False,
-        )
-        constraints = Constraints([None] * law.dimension, tolerance=1e-6)
-        outcome = Learner(law, constraints, self._rng, ignore).fit(runs.data, effort=0.2)
-        plain = StationaryCovariance.of(law.marginals)
-        oblique = plain.with_directions(outcome.function.gradient(x)[..., 0] * [each.spread for each in law.marginals])
-        processes = [fit_process(covariance, runs.data) for covariance in (plain, oblique) if covariance]
-        process = min(processes, key=lambda own: rms(own.left_out * own.data.roots) * (1 + 3 * own.tuned / len(x)))
-        error, yardstick = outcome.errors[0], rms(_yardsticks(process, law.draw(500)))
-        if self._surprises:
-            # Each new run near the threshold was a fair test of the fit before it.
-            recent = np.concatenate(self._surprises[::-1])[: max(len(self._surprises[-1]), 8)]
-            error = np.sqrt((np.sum((yardstick * recent) ** 2) + error**2) / max(len(recent) - 3, 1))
-        function = in_user_units(outcome.function, runs)
-        posterior = posterior_of(function, runs, law, np.array([error]), self._rng, True, process)
-        training = rms((y - function(x)) / units.scale)
-        self.history.append(Record("fit", function.tensor.storage, training, outcome.errors[0], len(x)))
-        return _Surrogate(posterior, self._threshold, process)
+    def _refit(self, keys: list[bytes], runs: int) -> _View:
+        self._view = self._fitted(keys)
+        self._estimates.append(self._estimate(self._view, runs))
+        self._report(self._estimates[-1])
+        return self._view
 
-    def _simulated(self, function: Callable[[np.ndarray], np.ndarray], size: int) -> Population:
-        def on_normals(normals: np.ndarray) -> np.ndarray:
-            return function(self._points_of(normals))
+    def _unexplored(self, view: _View) -> tuple[np.ndarray, float]:
+        """Points that must be run before the estimate is believed, and the share of hidden modes that they rule out.
 
-        return subset_simulation(on_normals, self._law.dimension, 0.0, size, self._rng)
+        They lie in the branches that no run has met, at rare levels, and in far directions.
+        """
+        found, x = view.occurrences, self.runs.points(self.runs.table)
+        probability, witnesses = found.probability or _PRESUMED, []
+        for place, branch in enumerate(branches(view.rare)):
+            weights = found.weights * (found.branches == place)
+            if weights.sum() > MINOR_MODE * probability and not self._meets(branch) and not self.runs.pending:
+                witnesses.append(self._points_of(resampled(found.normals, weights, 1, self.rng)))
+        focus = self.rng.permutation(np.vstack(self._foci))
+        levels = at_rare_levels(self.law, x, MINOR_MODE * probability, focus)
+        far, share = self._modes.far_points(probability, x)
+        points = self.runs.unknown(self.failures.viable(np.vstack([*witnesses, levels, far])))
+        return points, 1.0 if len(self.failures.viable(levels)) else share * len(points) / max(len(far), 1)
 
-    def _doubtful(self, surrogate: _Surrogate) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Weighted points of the law, dense wherever the event may happen, and their margins in deviations."""
-        size = min(_LEVEL_SIZE, self._sample_size)
-        populations = [
-            self._simulated(surrogate.margins, size),
-            self._simulated(lambda x: surrogate.margins(x) - 3 * surrogate.deviations(x), size),
-        ]
-        x = self._points_of(np.vstack([population.points for population in populations]))
-        weights = np.concatenate([population.weights for population in populations]) / len(populations)
-        return x, weights, surrogate.margins(x) / surrogate.deviations(x)
+    def _near_the_limit(self, view: _View, count: int) -> np.ndarray:
+        """Each output gets runs in proportion to the doubt that it causes."""
+        doubts, chosen = view.doubts, self.runs.points(key for key in self.runs.table if key not in view.used)
+        # A heavy tail keeps the search alive where the metamodel may be wrong about its own error.
+        weights = doubts.weights * (ndtr(-np.abs(doubts.scores)) + 0.01 / (1 + (doubts.scores / 2) ** 4)) + 1e-300
+        shares, awaited = np.bincount(doubts.outputs, weights) / weights.sum(), len(chosen)
+        sizes = np.bincount(np.searchsorted(np.cumsum(shares)[:-1], (np.arange(count) + self.rng.random()) / count))
+        for output in np.flatnonzero(sizes):
+            pool = np.unique(resampled(doubts.x, weights * (doubts.outputs == output), _POOL, self.rng), axis=0)
+            posterior, precisions = view.fits[output].posterior, view.surrogate.deviations(output, pool) ** -2
+            chosen = np.vstack([chosen, self._informative(posterior, pool, precisions, sizes[output], chosen)])
+        return chosen[awaited:]
 
-    def _estimate(self, surrogate: _Surrogate, weights: np.ndarray, scores: np.ndarray, size: int) -> Estimate:
-        population = self._simulated(surrogate.margins, size)
-        estimate, rough = min(population.probability(), 1.0), weights @ (scores < 0)
-        lows = np.array([weights @ (scores < -factor) for factor in _FACTORS]) * estimate / (rough or 1.0)
-        highs = np.array([weights @ (scores < factor) for factor in _FACTORS]) - rough + estimate
-        margins = self._threshold.margins(self._oracle.runs(self._law.dimension)[1], surrogate.scale)
-        return Estimate(self._oracle.count, estimate, population.variation, lows, highs, bool(np.all(margins >= 0)))
+    def more(self, count: int) -> np.ndarray:
+        """Up to half of the points explore, once the estimate has taken shape or the budget is running out."""
+        view, points = self._view, self._spread(0)
+        if view is None:
+            return self._spread(count)
+        if self._estimates[-1].width < 1 or len(self.runs) > min(2 * self._opening, self.budget / 2):
+            points = self._unexplored(view)[0][: int(count / 2 + self.rng.random())]
+        if view.occurrences.probability == 0:
+            points = np.vstack([points, self._spread(count // 2 - len(points), 1.5)])
+        if len(points) < count:
+            points = self.runs.unknown(np.vstack([points, self._near_the_limit(view, count - len(points))]))
+        spares = self._spread(10 * (count - len(points)))
+        return self.runs.unknown(np.vstack([points, spares]))[:count]
 
-    def _resampled(self, x: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-        return x[self._rng.choice(len(x), count, p=weights / weights.sum())]
-
-    def _has_converged(self, tolerance: float) -> bool:
-        if len(self.estimates) < 3:
+    def _has_converged(self) -> bool:
+        if len(self._estimates) < 2 or self.runs.settled < 1.3 * self._opening:
             return False
-        earlier, last = self.estimates[-2:]
-        scatter = 2 * np.hypot(earlier.variation, last.variation)
-        steady = abs(last.probability - earlier.probability) <= (tolerance + scatter) * last.probability
-        return steady and replace(last, variation=0.0).width <= tolerance and earlier.width <= 3 * tolerance + scatter
+        earlier, last = self._estimates[-2:]
+        scatter = 2 * np.hypot(earlier.scatter, last.scatter)
+        steady = abs(last.probability - earlier.probability) <= (self._tolerance + scatter) * last.least
+        return steady and last.width <= self._tolerance and earlier.width <= 3 * self._tolerance
 
-    def run(self, tolerance: float, batch: int | None, report: Callable[[Estimate], None]) -> Outcome:
-        oracle, dimension = self._oracle, self._law.dimension
-        self._add(self._spread(min(max(2 * dimension + 6, batch or 0), max(oracle.budget // 2, 2))))
-        focus = self._spread(_POOL)
-        while True:
-            with one_blas_thread():
-                surrogate = self._fitted(focus)
-                x, weights, scores = self._doubtful(surrogate)
-                self.estimates.append(self._estimate(surrogate, weights, scores, self._sample_size // 10))
-                report(self.estimates[-1])
-                if oracle.remaining == 0 or self._has_converged(tolerance):
-                    break
-                # A heavy tail keeps the search alive where the metamodel may be wrong about its own error.
-                doubts = weights * (ndtr(-np.abs(scores)) + 0.01 / (1 + (scores / 2) ** 4)) + 1e-300
-                pool = np.unique(self._resampled(x, doubts, _POOL), axis=0)
-                count = min(batch or max(3, round(0.15 * oracle.count)), oracle.remaining)
-                wide = count // 2 if self.estimates[-1].probability == 0 else 0
-                chosen = informative_points(surrogate.posterior, pool, surrogate.deviations(pool) ** -2, count - wide)
-                focus = self._resampled(x, weights * (np.exp(-np.abs(scores)) + 1e-12), 3 * _POOL)
-                # Where all candidates are guessing, the boldest would win. Those places get runs instead.
-                focus = focus[np.argsort(surrogate.deviations(focus))[: 2 * _POOL]]
-            new, y = self._add(np.vstack([chosen, self._spread(max(wide, 1), 1.5)[:wide]]))
-            if not len(new):
-                new, y = self._add(self._spread(10 * count)[: oracle.remaining])
-            if not len(new):
+    @property
+    def _opening(self) -> int:
+        return min(2 * self.law.dimension + 6, max(self.budget // 2, 2))
+
+    def plan(self) -> Plan[None]:
+        yield from self._added(self._spread(max(self._opening, self.batch_size or 0) - len(self.runs)))
+        while len(self.runs.values) < max(self._opening / 2, 2):
+            if self.runs.pending:
+                yield from self._awaited(CHOICE)
+            elif not (yield from self._added(self._spread(self._opening // 2))):
                 break
-            errors = self._threshold.margins(y, surrogate.scale) - surrogate.margins(new)
-            self._surprises.append(errors / _yardsticks(surrogate.process, new))
-        self.estimates[-1] = self._estimate(surrogate, weights, scores, self._sample_size)
-        return self._whole_outcome(surrogate)
+        while self.remaining:
+            view = self._update()
+            size = self.batch_size or max(3, round(0.15 * len(self.runs)))
+            points = self._unexplored(view)[0] if self._has_converged() else self.more(size)
+            if not (yield from self._added(points)):
+                if not self.runs.pending:
+                    return
+                yield from self._awaited()
+        yield from self._awaited()
 
-    def _whole_outcome(self, surrogate: _Surrogate) -> Outcome:
-        """With its error under the whole law, where the fit may be far worse than at the threshold."""
-        x, last = self._law.draw(2000), self.history[-1]
-        error = max(last.error, np.hypot(rms(surrogate.deviations(x)), last.training_error))
-        errors = np.array([error / (np.hypot(np.std(surrogate.margins(x)), error) or 1.0)])
-        function = limited(_under(self._law, surrogate.posterior.mean), self._law, errors[0])
-        return Outcome(function, errors, self.history, "automatic")
+    def conclusion(self) -> Conclusion:
+        """From all the runs so far, with a larger sample."""
+        view = self._view if self._view and self._estimates[-1].runs == self.runs.settled else self._update()
+        view = replace(view, occurrences=view.surrogate.occurrences(view.rare, self._sample_size))
+        estimates = [*self._estimates[:-1], self._estimate(view, self.runs.settled)]
+        found = view.occurrences if view.rare is self._event else view.surrogate.occurrences(self._event, _SAMPLE)
+        centre = direction = np.full(self.law.dimension, np.nan)
+        if len(found.weights):
+            centre, direction = (
+                np.average(x, 0, found.weights) for x in (self._points_of(found.normals), found.normals)
+            )
+        probes = probes_of(self.law, _SAMPLE, self.rng)
+        errors = np.array([fit.error_at(probes) for fit in view.fits])
+        function = limited(joined([fit.under(self.law) for fit in view.fits], errors, self.law), self.law, errors.max())
+        outcome = Outcome(function, errors, list(self._history), "automatic")
+        return Conclusion(estimates, outcome, centre, direction, self._unexplored(view)[1] < _UNEXPLORED)

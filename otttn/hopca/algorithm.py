@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -14,7 +14,7 @@ from otttn.bases.families import default_basis
 from otttn.bases.law import InputLaw
 from otttn.hopca import projection
 from otttn.hopca.projection import Projection, Table
-from otttn.hopca.scheduling import Step, run_together, sliced
+from otttn.hopca.scheduling import Step, sliced, together
 from otttn.linear.factorisations import svd
 from otttn.linear.truncation import rank_within
 from otttn.network.constraints import Constraints, check_core_size
@@ -72,17 +72,12 @@ def _is_settled(coefficients: np.ndarray, rank: int, count: int, allowed: float)
 
 
 class Hopca:
-    """One pass of the algorithm. `model` maps points to (points, outputs) and should cache its runs."""
+    """One pass of the algorithm. It may ask for a point more than once."""
 
     def __init__(
-        self,
-        model: Callable[[np.ndarray], np.ndarray],
-        law: InputLaw,
-        constraints: Constraints,
-        options: HopcaOptions,
-        rng: np.random.Generator,
+        self, law: InputLaw, constraints: Constraints, options: HopcaOptions, rng: np.random.Generator
     ) -> None:
-        self._model, self._law, self._constraints, self._options, self._rng = model, law, constraints, options, rng
+        self._law, self._constraints, self._options, self._rng = law, constraints, options, rng
         self._interpolating = options.projection == "interpolation"
         self._scale: np.ndarray = np.empty(0)
         self._size, self._dropped = 1.0, 0.0
@@ -91,16 +86,19 @@ class Hopca:
         self._fibres: dict[int, np.ndarray] = {}
         self.fitted_points: np.ndarray = np.empty((0, law.dimension))
 
-    def run(self) -> TensorFunction:
+    def steps(self) -> Step[TensorFunction]:
         inputs = range(self._law.dimension)
-        bases = run_together([self._basis(index) for index in inputs], self._scaled_model)
+        if self._constraints.tree is not None and self._constraints.ranks is not None:
+            # Cores that may be too large are refused before any run, so every series counts at its longest.
+            self._ranks(self._constraints.tree, [self._longest(index) for index in inputs])
+        bases = yield from together([self._basis(index) for index in inputs], self._asked)
         tables = [self._input_table(index, basis) for index, basis in enumerate(bases)]
         leaves: dict[int, _Node] = {}
         tree = self._constraints.fixed_tree
         if tree is None and len(bases) > 3:
             steps = [self._principal([tables[index]], None, bases[index]) for index in inputs]
-            leaves = dict(enumerate(run_together(steps, self._scaled_model)))
-            tree = self._chosen_tree([leaf.core.shape[1] for leaf in leaves.values()])
+            leaves = dict(enumerate((yield from together(steps, self._asked))))
+            tree = yield from self._chosen_tree([leaf.core.shape[1] for leaf in leaves.values()])
         tree = tree or Tree.balanced(inputs)
         ranks = self._ranks(tree, bases)
         nodes = {node: leaves[tree.children[node][0]] for node in range(len(tree)) if leaves and tree.is_leaf(node)}
@@ -113,7 +111,7 @@ class Hopca:
                 basis = bases[tree.children[node][0]] if tree.is_leaf(node) else None
                 last = node == tree.root
                 steps.append(self._root(children, basis) if last else self._principal(children, ranks[node], basis))
-            nodes.update(zip(ready, run_together(steps, self._scaled_model)))
+            nodes.update(zip(ready, (yield from together(steps, self._asked))))
         tensor = Tensor(tree, [nodes[node].core for node in range(len(tree))])
         if self._constraints.adapt_tree and self._constraints.ranks is None:
             lighter = with_lighter_tree(tensor, 0.1 * self._share, self._rng)
@@ -142,9 +140,9 @@ class Hopca:
             check_core_size(shape[:-1], _LARGEST_SPACE[self._options.projection])
         return ranks
 
-    def _scaled_model(self, points: np.ndarray) -> np.ndarray:
+    def _asked(self, points: np.ndarray) -> Step[np.ndarray]:
         """The outputs in units of their deviation, which the first batch tells well enough."""
-        values = self._model(points)
+        values = yield points
         if not self._scale.size:
             largest = np.abs(values).max(axis=0)
             largest[largest == 0] = 1.0
@@ -165,13 +163,15 @@ class Hopca:
         """Where to slice, for a node on these inputs that already has `start` slices."""
         return self._law.stratified(count, self._rng)
 
+    def _longest(self, index: int) -> Basis:
+        return self._constraints.bases[index] or default_basis(self._law.marginals[index], _HIGHEST_DEGREE)
+
     def _basis(self, index: int) -> Step[Basis]:
         """Raise the degree along two fibres, a nested point at a time, until two more terms change nothing."""
-        imposed = self._constraints.bases[index]
-        if imposed is not None and index not in self._constraints.open_bases:
-            return imposed
-        measure = self._law.marginals[index]
-        self._probed[index] = basis = imposed or default_basis(measure, _HIGHEST_DEGREE)
+        basis, measure = self._longest(index), self._law.marginals[index]
+        if index not in self._constraints.adapted:
+            return basis
+        self._probed[index] = basis
         table = projection.nested_points(projection.candidates(index, measure, basis)[0])
         self._fibres[index] = columns = self._columns(2 if self._law.dimension > 1 else 1)
         size, tails = min(3, basis.size), []
@@ -262,7 +262,7 @@ class Hopca:
                 return u[:, :rank]
             columns = self._columns(wanted - count, chosen.inputs, count)
 
-    def _chosen_tree(self, leaf_ranks: Sequence[int]) -> Tree:
+    def _chosen_tree(self, leaf_ranks: Sequence[int]) -> Step[Tree]:
         """Pair the inputs from one run per pair, unless the ranks are so low that no tree can repay those runs."""
         dimension = len(leaf_ranks)
         pairs = list(combinations(range(dimension), 2))
@@ -271,7 +271,7 @@ class Hopca:
         base, other = self._columns(2)
         moves = [(dimension, dimension), *((i, dimension) for i in range(dimension)), *pairs]
         points = np.array([np.where(np.isin(np.arange(dimension), move), other, base) for move in moves])
-        values = self._scaled_model(points)
+        values = yield from self._asked(points)
         table = np.zeros((dimension + 1, dimension + 1, values.shape[1]))
         rows, columns = np.array(moves).T
         table[rows, columns] = table[columns, rows] = values

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from otttn.bases.digits import Encoding
 from otttn.bases.law import InputLaw
 from otttn.hopca.algorithm import Hopca, HopcaOptions
 from otttn.hopca.projection import Table, grid_points, magic_subspace
+from otttn.hopca.scheduling import Step
 from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
 
@@ -27,7 +28,6 @@ class DigitHopca(Hopca):
 
     def __init__(
         self,
-        model: Callable[[np.ndarray], np.ndarray],
         law: InputLaw,
         encoding: Encoding,
         sequence: np.ndarray,
@@ -36,13 +36,16 @@ class DigitHopca(Hopca):
         options: HopcaOptions,
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(lambda modes: model(encoding.decode(modes)), encoding.law(law), constraints, options, rng)
+        super().__init__(encoding.law(law), constraints, options, rng)
         self._encoding, self._sequence, self._visited = encoding, encoding.encode(sequence), visited
 
-    def run(self) -> TensorFunction:
+    def _asked(self, points: np.ndarray) -> Step[np.ndarray]:
+        return super()._asked(self._encoding.decode(points))
+
+    def steps(self) -> Step[TensorFunction]:
         # The ends may be singular, and must not set the scale.
-        self._scaled_model(self._sequence[2 : 2 + _FIRST_RUNS])
-        function = super().run()
+        yield from self._asked(self._sequence[2 : 2 + _FIRST_RUNS])
+        function = yield from super().steps()
         self.fitted_points = self._encoding.decode(self.fitted_points)
         return replace(function, encoding=self._encoding)
 

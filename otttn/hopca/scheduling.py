@@ -12,7 +12,8 @@ Result = TypeVar("Result")
 Step = Generator[np.ndarray, np.ndarray, Result]
 
 
-def run_together(steps: Sequence[Step[Result]], model: Callable[[np.ndarray], np.ndarray]) -> list[Result]:
+def together(steps: Sequence[Step[Result]], asked: Callable[[np.ndarray], Step[np.ndarray]]) -> Step[list[Result]]:
+    """`asked` is the step that gets the outputs for one batch."""
     results: dict[int, Result] = {}
     answers: dict[int, Any] = dict.fromkeys(range(len(steps)))
     while answers:
@@ -25,8 +26,19 @@ def run_together(steps: Sequence[Step[Result]], model: Callable[[np.ndarray], np
         if not requests:
             break
         stops = np.cumsum([len(points) for points in requests.values()])
-        answers = dict(zip(requests, np.split(model(np.vstack(list(requests.values()))), stops[:-1])))
+        values = yield from asked(np.vstack(list(requests.values())))
+        answers = dict(zip(requests, np.split(values, stops[:-1])))
     return [results[index] for index in range(len(steps))]
+
+
+def completed(step: Step[Result], model: Callable[[np.ndarray], np.ndarray]) -> Result:
+    """For a model that answers at once."""
+    try:
+        points = next(step)
+        while True:
+            points = step.send(model(points))
+    except StopIteration as finished:
+        return finished.value
 
 
 def sliced(inputs: Sequence[int], points: np.ndarray, columns: np.ndarray) -> Step[np.ndarray]:

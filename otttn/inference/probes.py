@@ -9,12 +9,18 @@ from otttn.bases.families import natural_coordinate, standardised
 from otttn.bases.law import InputLaw
 from otttn.inference import tuning
 from otttn.inference.data import Data
+from otttn.linear.precision import EPSILON
 
 
 def probes_of(law: InputLaw, count: int, rng: np.random.Generator) -> Data:
     """With importance weights, so that they can often visit the tails and corners, where errors hide."""
-    if not law.independent:
-        return Data.at(law.draw(count))
+    points, weights = _reaching(law, count, rng) if law.independent else (law.draw(count), np.ones(count))
+    if law.relevance:
+        weights = weights * (law.relevance(points) + EPSILON)
+    return Data.at(points, weights / weights.mean())
+
+
+def _reaching(law: InputLaw, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     deepest, widening = tuning.DEEPEST_LEVEL, tuning.WIDENING
     share, span = min(0.5, 1 / law.dimension), np.log(0.5 / deepest)
     depths = rng.uniform(deepest, 0.5, (count, law.dimension))
@@ -28,7 +34,7 @@ def probes_of(law: InputLaw, count: int, rng: np.random.Generator) -> Data:
     weights = np.exp(-np.logaddexp(by_tails + np.log1p(-tuning.WIDE_SHARE), by_width + np.log(tuning.WIDE_SHARE)))
     levels = np.where(rng.random(depths.shape) < 0.5, depths, 1 - depths)
     points = np.column_stack([marginal.quantile(column) for marginal, column in zip(law.marginals, levels.T)])
-    return Data.at(points, weights / weights.mean())
+    return points, weights
 
 
 def remoteness(law: InputLaw, x: np.ndarray) -> np.ndarray:

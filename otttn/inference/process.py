@@ -110,10 +110,20 @@ def _tuning_part(data: Data) -> Data:
     return data.rows(slice(2 * tuning.SMALL_MATRIX))
 
 
+def pooling_cost(covariance: Covariance, parameters: np.ndarray, dimension: int) -> tuple[float, np.ndarray]:
+    """What it costs the inputs' own parameters to stray from their means, and its gradient."""
+    spreads, gradient = covariance.spreads, np.zeros(len(parameters))
+    rows = parameters[: spreads.size * dimension].reshape(len(spreads), -1)
+    offsets = (rows - rows.mean(axis=1, keepdims=True)) / spreads
+    pull = 2 * offsets / (1 + offsets**2) / spreads
+    gradient[: rows.size] = (pull - pull.mean(axis=1, keepdims=True)).ravel()
+    return float(np.log1p(offsets**2).sum()), gradient
+
+
 def fit_process(covariance: Covariance, data: Data, start: np.ndarray | None = None) -> Process:
     """By maximum likelihood on the first few hundred runs; the process is then given them all."""
-    first, spreads = _tuning_part(data), covariance.spreads
-    features, count, own = covariance.features(first.x), len(first), spreads.size * data.x.shape[1]
+    first = _tuning_part(data)
+    features, count, own = covariance.features(first.x), len(first), covariance.spreads.size * data.x.shape[1]
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         gram, pullback = covariance.gram(parameters[:-1], features)
@@ -123,13 +133,10 @@ def fit_process(covariance: Covariance, data: Data, start: np.ndarray | None = N
         # Only one triangle is filled, which halves every sum but for the diagonal.
         slope[np.diag_indices(count)] /= 2
         by_nugget = np.exp(parameters[-1]) * np.sum(slope.diagonal() / first.roots**2)
-        gradient = np.append(pullback(slope), by_nugget)
-        rows = parameters[:own].reshape(len(spreads), -1)
-        offsets = (rows - rows.mean(axis=1, keepdims=True)) / spreads
-        pull = 2 * offsets / (1 + offsets**2) / spreads
-        gradient[:own] += (pull - pull.mean(axis=1, keepdims=True)).ravel()
+        penalty, pull = pooling_cost(covariance, parameters, data.x.shape[1])
+        gradient = np.append(pullback(slope), by_nugget) + pull
         # The shift makes the stopping test one on absolute changes of the likelihood.
-        return tuning.STALL / FAINT + (given.cost + np.log1p(offsets**2).sum()) / count**0.5, gradient / count**0.5
+        return tuning.STALL / FAINT + (given.cost + penalty) / count**0.5, gradient / count**0.5
 
     start = np.append(covariance.start, tuning.FIRST_LOG_NUGGET) if start is None else start
     most = tuning.EVALUATIONS + 2 * (len(covariance.start) - own - 2)

@@ -34,7 +34,7 @@ class Learner:
 
     def __init__(self, law: InputLaw, constraints: Constraints, rng: np.random.Generator, report: Report) -> None:
         self._law, self._constraints, self._rng, self._listener = law, constraints, rng, report
-        self._probes = probes_of(law, tuning.LARGEST_MATRIX, rng)
+        self._probes = Data.at(np.empty((0, law.dimension)))
         self._menus: list[Menu] = []
         self._history: list[Record] = []
         self.heads: dict[int, list[Refined]] = {}
@@ -47,6 +47,7 @@ class Learner:
     def fit(self, data: Data, validation: Data | None = None, effort: float = 1.0, fresh: bool = True) -> Outcome:
         """From prepared runs. `effort` scales the search, and `fresh` tries the starts again beside the heads."""
         law, constraints, outputs = self._law, self._constraints, data.y.shape[1]
+        self._probes = probes_of(law, tuning.LARGEST_MATRIX, self._rng)
         menus = menus_for(len(data), law, constraints)
         if [menu.degree for menu in menus] != [menu.degree for menu in self._menus]:
             self._menus = menus
@@ -114,6 +115,7 @@ class Learner:
         constraints = replace(self._constraints, bases=[None] * len(kept), tree=None)
         inner = Learner(self._law.marginal(kept), constraints, self._rng, self._report)
         inner._menus = [self._menus[index] for index in kept]
+        inner._probes = replace(self._probes, x=self._probes.x[:, kept])
         validation = validation and replace(validation, x=validation.x[:, kept])
         best = inner._one_output(0, replace(data, x=data.x[:, kept]), validation, effort, True)
         # The search took the inputs as given, though the same runs chose them.

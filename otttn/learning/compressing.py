@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from otttn.hopca.algorithm import Hopca, HopcaOptions
+from otttn.hopca.scheduling import completed
 from otttn.inference import tuning
 from otttn.learning.combining import trimmed
 from otttn.learning.menus import Shape
@@ -83,5 +84,5 @@ def from_function(
     tree, most = problem.constraints.fixed_tree or tree, min(problem.highest_rank, tuning.HIGHEST_COPIED_RANK)
     constraints = Constraints(problem.bases(shapes), max(error, tuning.FINEST), tree, False, None, most)
     options = HopcaOptions(tuning.COPY_SLICES, cheap=True)
-    network = Hopca(lambda x: function(x).reshape(-1, 1), problem.law, constraints, options, rng).run()
+    network = completed(Hopca(problem.law, constraints, options, rng).steps(), lambda x: function(x).reshape(-1, 1))
     return network.tensor.scaled(network.scale)

@@ -47,17 +47,28 @@ def least_squares_points(
     return chosen, 1 / christoffel[chosen]
 
 
-def most_informative(covariance: np.ndarray, noise: float, probabilities: np.ndarray, count: int) -> np.ndarray:
-    """Greedily, the points whose observation most lowers the variance integrated over them all."""
+def most_informative(
+    covariance: np.ndarray,
+    noise: float,
+    probabilities: np.ndarray,
+    count: int,
+    given: int = 0,
+    appeal: np.ndarray | float = 1.0,
+) -> np.ndarray:
+    """Greedily, the points whose observation most lowers the variance integrated over them all.
+
+    The first few are `given`: observed already, and not returned. Each point's gain counts times its `appeal`.
+    """
     # Far less noise than uncertainty would only let rounding errors grow, and changes no choice.
     noise = max(noise, FAINT * float(np.median(covariance.diagonal())), TINY)
     covariance = np.array(covariance, order="F")
     chosen: list[int] = []
-    for _ in range(min(count, len(covariance))):
+    for place in range(min(given + count, len(covariance))):
         variances = np.maximum(covariance.diagonal(), 0) + noise
-        gains = np.einsum("i,ij,ij->j", probabilities, covariance, covariance) / variances
-        gains[chosen] = -np.inf
-        chosen.append(int(np.argmax(gains)))
+        if place >= given:
+            gains = appeal * np.einsum("i,ij,ij->j", probabilities, covariance, covariance) / variances
+            gains[chosen] = -np.inf
+        chosen.append(place if place < given else int(np.argmax(gains)))
         shared = covariance[:, chosen[-1]].copy()
         covariance = blas.dger(-1 / variances[chosen[-1]], shared, shared, a=covariance, overwrite_a=1)
-    return np.array(chosen, dtype=int)
+    return np.array(chosen[given:], dtype=int)

@@ -14,6 +14,10 @@ LARGEST_CORE = 4_000_000
 MOST_CHILDREN = 12
 
 
+class CoreTooLarge(ValueError):
+    pass
+
+
 @dataclass(frozen=True)
 class Constraints:
     """Whatever is None is for the algorithm to choose. `ranks` has one entry per node of `tree` but the root.
@@ -62,7 +66,7 @@ class Constraints:
 def check_core_size(shape: Sequence[int], limit: int = LARGEST_CORE) -> None:
     size = math.prod(map(int, shape))
     if size > limit:
-        raise ValueError(
+        raise CoreTooLarge(
             f"A core with {len(shape)} axes, the longest of {max(shape)}, would hold about "
             f"10^{math.log10(size):.0f} coefficients; the limit is {limit:,}. "
             "Use a tree with fewer children per node, or lower ranks or degrees."

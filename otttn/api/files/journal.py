@@ -1,46 +1,31 @@
-"""A record on disk of every finished run, from which a killed study resumes."""
+"""A record on disk of every point asked for and every run made, from which any process carries a study on."""
 
 from __future__ import annotations
 
 import json
-import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from otttn.design.oracle import keys_of
+from otttn.design.runs import TOLD, Run, Runs
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"ottn", "big")
+_TABLES = (
+    "CREATE TABLE points (key BLOB PRIMARY KEY, batch INTEGER NOT NULL, purpose TEXT NOT NULL)",
+    "CREATE TABLE runs (x BLOB NOT NULL, y BLOB NOT NULL, key BLOB PRIMARY KEY, cause TEXT NOT NULL)",
+)
+# The aspects that describe the model rather than its inputs.
+_OF_THE_MODEL = ("input names", "output names", "model parameters", "formulas")
+PATIENCE = 10.0
 
 
-class Journal:
-    """An SQLite file with the problem's identity, the seed of its first attempt, and the runs."""
-
-    def __init__(self, connection: sqlite3.Connection, seed: int) -> None:
-        self._connection, self.seed = connection, seed
-
-    def runs(self) -> dict[bytes, np.ndarray]:
-        rows = self._connection.execute("SELECT x, y FROM runs ORDER BY rowid")
-        return {x: np.frombuffer(y, dtype="<f8") for x, y in rows}
-
-    def record(self, points: np.ndarray, values: np.ndarray) -> None:
-        rows = zip(keys_of(points), (row.astype("<f8").tobytes() for row in values))
-        with self._connection:
-            self._connection.executemany("INSERT OR IGNORE INTO runs VALUES (?, ?)", rows)
-
-
-def _create(connection: sqlite3.Connection, problem: dict[str, Any], seed: int) -> None:
-    with connection:
-        connection.execute("BEGIN IMMEDIATE")
-        connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        connection.execute("CREATE TABLE study (problem TEXT NOT NULL, seed INTEGER NOT NULL)")
-        connection.execute("CREATE TABLE runs (x BLOB PRIMARY KEY, y BLOB NOT NULL)")
-        connection.execute("INSERT INTO study VALUES (?, ?)", (json.dumps(problem), seed))
+class JournalError(ValueError):
+    """The file cannot be read or written."""
 
 
 def _differs(recorded: Any, current: Any) -> bool:
@@ -52,27 +37,113 @@ def _differs(recorded: Any, current: Any) -> bool:
     return not np.allclose(recorded, current, rtol=1e-7, atol=1e-9 * np.abs(current).max(axis=-1, keepdims=True))
 
 
-def _checked(connection: sqlite3.Connection, path: str, problem: dict[str, Any], seed: int) -> Journal:
-    if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
-        _create(connection, problem, seed)
-    if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-        raise ValueError(f"{path} is not an otttn journal.")
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
-    if version > FORMAT_VERSION:
-        raise ValueError(f"The journal {path} has format {version}, newer than this release's {FORMAT_VERSION}.")
-    text, seed = connection.execute("SELECT problem, seed FROM study").fetchone()
-    recorded = json.loads(text)
-    for aspect, value in problem.items():
-        if _differs(recorded.get(aspect), value):
-            raise ValueError(f"The journal {path} belongs to a different problem: it has other {aspect}.")
-    return Journal(connection, seed)
+def _floats(data: bytes) -> np.ndarray:
+    return np.frombuffer(data, dtype="<f8")
 
 
-@contextmanager
-def open_journal(path: str | os.PathLike[str], problem: dict[str, Any], seed: int) -> Iterator[Journal]:
-    """Creates the file if it is new; `seed` counts only then."""
-    try:
-        with closing(sqlite3.connect(path)) as connection:
-            yield _checked(connection, os.fspath(path), problem, seed)
-    except sqlite3.DatabaseError as error:
-        raise ValueError(f"The journal {os.fspath(path)} cannot be used: {error}.") from error
+@dataclass(frozen=True)
+class Opening:
+    """What a journal holds beside its runs, and the reasons to doubt those."""
+
+    seed: int
+    output_names: list[str] | None
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Journal:
+    """An SQLite file. Each use has its own connection, so threads and processes can share it."""
+
+    path: str
+
+    @contextmanager
+    def _transaction(self, patience: float = PATIENCE) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self.path, patience)) as connection, connection:
+                connection.execute("BEGIN IMMEDIATE")
+                yield connection
+        except sqlite3.DatabaseError as error:
+            raise JournalError(f"The journal {self.path} cannot be used: {error}.") from error
+
+    def _upgraded(self, connection: sqlite3.Connection, recorded: dict[str, Any], is_plain: bool) -> list[str]:
+        """Version 1 held an event's margin in place of the outputs, unless those were one and the same."""
+        connection.execute("ALTER TABLE runs RENAME TO margins")
+        for table in _TABLES:
+            connection.execute(table)
+        if is_plain:
+            connection.execute("INSERT INTO points SELECT x, 0, ? FROM margins ORDER BY rowid", (TOLD,))
+            connection.execute("INSERT INTO runs SELECT x, y, x, '' FROM margins ORDER BY rowid")
+            connection.execute("DROP TABLE margins")
+            return []
+        for aspect in _OF_THE_MODEL:
+            recorded.pop(aspect, None)
+        return [
+            f"The journal {self.path} is of format 1, which kept the event's margin and not the simulator's outputs. "
+            "Those runs cannot serve, and now stand in its table named margins."
+        ]
+
+    def open(self, problem: dict[str, Any], code: dict[str, str], seed: int, is_plain: bool) -> Opening:
+        """Creates the file if it is new; `seed` counts only then. An aspect that either side lacks is not compared."""
+        with self._transaction() as connection:
+            if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+                connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                for table in ("CREATE TABLE study (problem TEXT NOT NULL, seed INTEGER NOT NULL)", *_TABLES):
+                    connection.execute(table)
+                connection.execute("INSERT INTO study VALUES ('{}', ?)", (seed,))
+            if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+                raise ValueError(f"{self.path} is not an otttn journal.")
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise ValueError(
+                    f"The journal {self.path} has format {version}, newer than this release's {FORMAT_VERSION}."
+                )
+            text, seed = connection.execute("SELECT problem, seed FROM study").fetchone()
+            recorded, reasons = json.loads(text), []
+            if version == 1:
+                # No margin of a system had formulas of its own.
+                is_named = bool(recorded["formulas"]) or len(recorded["output names"]) > 1
+                is_same = not any(_differs(recorded[each], problem.get(each, recorded[each])) for each in _OF_THE_MODEL)
+                reasons = self._upgraded(connection, recorded, is_plain or (is_named and is_same))
+            for aspect in (each for each in problem if each in recorded and each != "told names"):
+                if _differs(recorded[aspect], problem[aspect]):
+                    raise ValueError(f"The journal {self.path} belongs to a different problem: it has other {aspect}.")
+            has_runs = connection.execute("SELECT count(*) FROM runs").fetchone()[0]
+            known = recorded.get("code", {}) if has_runs else {}
+            if any(known.get(python, digest) != digest for python, digest in code.items()):
+                reasons.append(
+                    f"The model's Python code has changed since the journal {self.path} was begun. "
+                    "If its outputs changed too, the old runs are wrong: start a new journal."
+                )
+            recorded = problem | recorded | {"code": code | known}
+            connection.execute("UPDATE study SET problem = ?", (json.dumps(recorded),))
+            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            connection.commit()
+            # Readers then never hold up a write.
+            connection.execute("PRAGMA journal_mode = WAL")
+        return Opening(seed, recorded.get("output names", recorded.get("told names")), reasons)
+
+    def read(self, runs: Runs) -> None:
+        """Adds to the table what other processes have written."""
+        with self._transaction() as connection:
+            query = (
+                "SELECT key, batch, purpose, x, y, cause FROM points LEFT JOIN runs USING (key) ORDER BY points.rowid"
+            )
+            rows = connection.execute(query).fetchall()
+        for key, batch, purpose, x, y, cause in rows:
+            if key not in runs.table or (y is not None and key not in runs.values and key not in runs.unsaved):
+                runs.put(key, Run(_floats(x or key), batch, purpose, None if y is None else _floats(y), cause or ""))
+                del runs.unsaved[key]
+
+    def write(self, rows: Iterable[tuple[bytes, Run]], patience: float = PATIENCE) -> None:
+        with self._transaction(patience) as connection:
+            for key, run in rows:
+                connection.execute("INSERT OR IGNORE INTO points VALUES (?, ?, ?)", (key, run.batch, run.purpose))
+                if run.y is not None:
+                    x, y = (each.astype("<f8").tobytes() for each in (run.x, run.y))
+                    connection.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?)", (x, y, key, run.cause))
+
+    def forget(self, keys: Sequence[bytes], entirely: bool) -> None:
+        """Those runs are to be made again, or else never."""
+        with self._transaction() as connection:
+            for table in ("runs", "points") if entirely else ("runs",):
+                connection.executemany(f"DELETE FROM {table} WHERE key = ?", [(key,) for key in keys])

@@ -1,55 +1,118 @@
-"""What the algorithms that run the model share: the budget, the executor, the journal and the runs so far."""
+"""What the algorithms that choose their runs share: ask and tell, and a `run` that drives those itself."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import openturns as ot
 
 from otttn.api.algorithm import Verbose, input_names
-from otttn.api.arguments import as_distribution, as_integer, as_model, as_sample, class_name, draw_seed
-from otttn.api.files.journal import open_journal
-from otttn.api.laws.marginals import is_independent
+from otttn.api.arguments import AccuracyWarning, as_distribution, as_integer, as_sample
+from otttn.api.laws.marginals import law_of
 from otttn.api.pictures.display import progress_bar
-from otttn.api.running.execution import ModelError, ModelRunner
-from otttn.design.oracle import Oracle, points_of
+from otttn.api.running.driver import Driver, failure_at, hopeless
+from otttn.api.running.execution import ModelError, Pool, Workers
+from otttn.api.running.ledger import Ledger
+from otttn.api.running.simulator import Simulator
+from otttn.design.failures import culprits
+from otttn.design.loop import Loop
+from otttn.design.runs import CHOICE, TOLD, TRIAL
+from otttn.design.strategy import Setting, Strategy, TooFewRuns
+from otttn.linear.factorisations import one_blas_thread
 
 MOST_CALLS = 10_000_000
+MOST_ASKED = 100_000
+
+
+def _as_callback(callback: Any) -> Any:
+    if callback is not None and not callable(callback):
+        raise TypeError(f"The callback must be callable, not a {type(callback).__name__}.")
+    return callback
 
 
 class ModelCaller(Verbose):
     """No point is run twice, and calling ``run()`` again reuses the runs already made."""
 
-    def __init__(self, model: ot.Function, distribution: ot.Distribution) -> None:
-        self._distribution = as_distribution(distribution)
-        self._model = as_model(model, self._distribution)
-        names = list(self._distribution.getDescription()), list(self._model.getInputDescription())
+    def __init__(
+        self,
+        simulator: Simulator | None,
+        distribution: ot.Distribution,
+        read: Callable[[np.ndarray], np.ndarray] = np.asarray,
+        is_plain: bool = True,
+    ) -> None:
+        self._distribution, self._simulator = as_distribution(distribution), simulator
+        names = list(self._distribution.getDescription()), simulator.input_names if simulator else None
         self._input_names = input_names(self._distribution.getDimension(), *names)
-        self._output_names = list(self._model.getOutputDescription())
+        self._ledger = Ledger(simulator, self._distribution, self._input_names, read, is_plain)
         self._budget: int | None = None
+        self._batch_size: int | None = None
         self._executor: Executor | None = None
         self._block_size: int | None = None
-        self._journal: str | os.PathLike[str] | None = None
-        self._seed: int | None = None
-        self._finished: dict[bytes, np.ndarray] = {}
+        self._failure_ratio, self._duration = 0.5, -1.0
+        self._stop_callback: Callable[[], Any] | None = None
+        self._progress_callback: Callable[[float], Any] | None = None
+        self._live: tuple[Any, Loop] | None = None
+        self._concluded: tuple[Any, Any] | None = None
+        self._bar: Any = None
+        self._seconds = 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A plan under way cannot be copied, and is found again from the runs."""
+        return {**vars(self), "_live": None}
 
     def getDistribution(self) -> ot.Distribution:
         return as_distribution(self._distribution)
 
     def setMaximumCallsNumber(self, calls: int | None) -> None:
-        """A hard limit on the runs, those that check the error included."""
+        """A hard limit on all runs: those that were told, that fail and that check the error count too."""
         self._budget = None if calls is None else as_integer(calls, "maximum number of calls", 2, MOST_CALLS)
 
     def getMaximumCallsNumber(self) -> int | None:
         return self._budget
 
+    def setBatchSize(self, size: int | None) -> None:
+        """The runs between two fits, and with an executor those under way at once. By default it grows."""
+        self._batch_size = None if size is None else as_integer(size, "batch size", 1, MOST_ASKED)
+
+    def getBatchSize(self) -> int | None:
+        return self._batch_size
+
+    def setMaximumFailureRatio(self, ratio: float) -> None:
+        """Raise ``ModelError`` once clearly more than this share of the runs fail (0.5); with 0, at the first."""
+        if isinstance(ratio, bool) or not isinstance(ratio, Real) or not 0 <= float(ratio) <= 1:
+            raise ValueError(f"The maximum failure ratio must be a number from 0 to 1, not {ratio!r}.")
+        self._failure_ratio = float(ratio)
+
+    def getMaximumFailureRatio(self) -> float:
+        return self._failure_ratio
+
+    def setMaximumTimeDuration(self, seconds: float | None) -> None:
+        """``run()`` starts no run after so many seconds, and fits those it has. None or a negative time is no limit."""
+        if seconds is not None and (not isinstance(seconds, Real) or np.isnan(seconds)):
+            raise ValueError(f"The maximum time duration must be a number of seconds, not {seconds!r}.")
+        self._duration = -1.0 if seconds is None else float(seconds)
+
+    def getMaximumTimeDuration(self) -> float:
+        return self._duration
+
+    def setStopCallback(self, callback: Callable[[], Any] | None) -> None:
+        """It is called between runs. Once it returns True, ``run()`` starts no more, and fits those it has."""
+        self._stop_callback = _as_callback(callback)
+
+    def setProgressCallback(self, callback: Callable[[float], Any] | None) -> None:
+        """It is given the percentage of the budget spent as runs end, and 100 at the end."""
+        self._progress_callback = _as_callback(callback)
+
     def setExecutor(self, executor: Executor | None) -> None:
-        """Submit the runs of each batch to a ``concurrent.futures.Executor``."""
+        """Submit the runs to a ``concurrent.futures.Executor``, and keep its workers busy."""
         if executor is not None and not isinstance(executor, Executor):
             raise TypeError(
                 f"The executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
@@ -61,62 +124,178 @@ class ModelCaller(Verbose):
         return self._executor
 
     def setJournal(self, path: str | os.PathLike[str] | None) -> None:
-        """Record each finished run in this file, and resume from it if it exists."""
-        self._journal = None if path is None else os.fspath(path)
+        """Record each point asked for and each run in this file, and carry on from it if it exists."""
+        self._ledger.attach(path)
 
-    def getJournal(self) -> str | os.PathLike[str] | None:
-        return self._journal
+    def getJournal(self) -> str | None:
+        return self._ledger.journal.path if self._ledger.journal else None
 
     def setBlockSize(self, size: int | None) -> None:
-        """The most points in one call of the model: by default a whole batch, but 1 with a journal or an executor."""
+        """The most points in one call of the model.
+
+        By default it is 1, or a whole batch if the model has a ``func_sample`` and there is no journal or executor.
+        """
         self._block_size = None if size is None else as_integer(size, "block size", 1)
 
     def getBlockSize(self) -> int | None:
-        return self._block_size or (1 if self._journal is not None or self._executor is not None else None)
+        is_alone = self._ledger.journal is None and self._executor is None
+        return self._block_size or (None if is_alone and self._simulator and self._simulator.takes_samples else 1)
+
+    def _points(self, keys: Callable[[], Any]) -> ot.Sample:
+        self._ledger.refresh()
+        return as_sample(self._ledger.runs.points(keys()), self._input_names)
 
     def getInputSample(self) -> ot.Sample:
-        """Every run that has finished, even if ``run()`` then failed."""
-        return as_sample(points_of(list(self._finished), len(self._input_names)), self._input_names)
+        """Every run that has worked, even if ``run()`` then failed."""
+        return self._points(self._ledger.runs.successes)
 
     def getOutputSample(self) -> ot.Sample:
-        return as_sample(np.array(list(self._finished.values())), self._output_names)
+        """The simulator's own outputs at those points."""
+        self._ledger.refresh()
+        runs = self._ledger.runs
+        return as_sample(np.array([runs.table[key].y for key in runs.successes()]), self._ledger.output_names or ["y0"])
 
-    def _identity(self) -> dict[str, Any]:
-        """What a journal must agree on. A Python model's code cannot be seen from here, but a formula can."""
-        marginals = [self._distribution.getMarginal(index) for index in range(len(self._input_names))]
-        evaluation = self._model.getEvaluation()
-        symbolic = class_name(evaluation) == "SymbolicEvaluation"
-        copula = None if is_independent(self._distribution) else self._distribution.getCopula()
-        return {
-            "input names": list(self._model.getInputDescription()),
-            "output names": self._output_names,
-            "model parameters": list(self._model.getParameter()),
-            "formulas": list(evaluation.getImplementation().getFormulas()) if symbolic else [],
-            "marginals": [[m.computeQuantile(level)[0] for level in (0.01, 0.2, 0.45, 0.7, 0.99)] for m in marginals],
-            "copula parameters": None if copula is None else list(copula.getParameter()),
-        }
+    def getFailedSample(self) -> ot.Sample:
+        """The points where the model raised, or gave NaN or infinity."""
+        return self._points(lambda: self._ledger.runs.failed)
+
+    def getPendingSample(self) -> ot.Sample:
+        """The points that were asked for and not yet told."""
+        return self._points(lambda: self._ledger.runs.pending)
+
+    def _default_budget(self) -> int:
+        raise NotImplementedError
+
+    def _wishes(self) -> Any:
+        """The settings that the choice of runs and the result depend on."""
+        raise NotImplementedError
+
+    def _strategy(self, setting: Setting) -> Any:
+        raise NotImplementedError
+
+    def _result_of(self, strategy: Any, reasons: Sequence[str]) -> Any:
+        raise NotImplementedError
+
+    def _show(self, text: str) -> None:
+        if self._bar is not None:
+            self._bar.set_postfix_str(text)
 
     @contextmanager
-    def _session(self, budget: int) -> Iterator[tuple[Oracle, np.random.Generator, Any]]:
-        """The model behind its cache, the study's random stream and a progress bar."""
-        self._seed = draw_seed() if self._seed is None else self._seed
-        with ExitStack() as stack:
-            journal = None
-            if self._journal is not None:
-                journal = stack.enter_context(open_journal(self._journal, self._identity(), self._seed))
-                journal.record(np.array(self.getInputSample()), np.array(self.getOutputSample()))
-                self._seed, self._finished = journal.seed, journal.runs()
-            bar = stack.enter_context(progress_bar("Running the model", " runs", self._verbose, self._budget))
+    def _loop(self) -> Iterator[Loop]:
+        """The one under way, unless the settings have changed. An exception may have left it half-way."""
+        runs, seed = self._ledger.runs, self._ledger.seed
+        budget = self._budget or self._default_budget() + sum(run.purpose == TOLD for run in runs.table.values())
+        mark = self._wishes(), budget, self._batch_size, seed
+        if self._live is None or self._live[0] != mark:
+            rng = np.random.default_rng(seed)
+            setting = Setting(runs, law_of(self._distribution, rng), rng, seed, budget, self._batch_size)
+            self._live = mark, Loop(self._strategy(setting))
+        live, self._live = self._live, None
+        yield live[1]
+        self._live = live
 
-            def on_finished(points: np.ndarray, values: np.ndarray) -> None:
-                if journal is not None:
-                    journal.record(points, values)
-                bar.update(len(points))
+    def ask(self, size: int | None = None) -> ot.Sample:
+        """The next points to run. Those asked for and not yet told count as under way.
 
-            runner = ModelRunner(self._model, self._executor, self.getBlockSize(), on_finished)
-            oracle = Oracle(runner, len(self._output_names), budget, self._finished)
+        Without a size it is one batch, and empty once no more runs are wanted. With one, there are fewer
+        points only if the budget or a pass of higher-order PCA allows no more.
+        """
+        size = None if size is None else as_integer(size, "number of points", 1, MOST_ASKED)
+        with self._ledger.updating() as runs, self._loop() as loop:
+            if blamed := culprits(runs, self._failure_ratio, len(runs.pending)):
+                raise self._with_runs(hopeless(runs, blamed, self._input_names))
+            points = loop.ask(size or self._batch_size, insists=size is not None)
+            points = points if len(points) or size else loop.ask(loop.batch_size)
+        return as_sample(points, self._input_names)
+
+    def tell(self, inputSample: Any, outputSample: Any) -> None:
+        """Runs made elsewhere: any points in any order, with NaN for a failure. Named columns are matched by name.
+
+        A point that a file has rounded is taken for the one that was asked, and a run told twice counts once.
+        """
+        self._ledger.tell(inputSample, outputSample)
+
+    def _with_runs(self, error: ModelError) -> ModelError:
+        error.inputSample, error.outputSample = self.getInputSample(), self.getOutputSample()
+        return error
+
+    def _driver(self, simulator: Simulator, budget: int) -> Driver:
+        """With the points that an earlier attempt left unfinished."""
+        ledger, runs = self._ledger, self._ledger.runs
+        workers = Workers(simulator, self.getBlockSize())
+        if self._executor is not None:
+            workers = Pool(simulator, self.getBlockSize(), self._executor, self._batch_size, ledger.arrived)
+        keys = list(runs.pending)[: max(budget - runs.settled, 0)]
+        workers.add(keys, runs.points(keys))
+        ledger.drop(list(runs.pending)[len(keys) :])
+
+        def on_change() -> None:
+            ledger.save_if_possible()
+            if done := runs.settled - self._bar.n if not self._bar.disable else 0:
+                self._bar.update(done)
+            if self._progress_callback:
+                self._progress_callback(min(100 * runs.settled / budget, 100.0))
+
+        return Driver(runs, workers, self._input_names, len(simulator.output_names), on_change)
+
+    def run(self) -> None:
+        """Ask, run the model and tell, until the study ends. After Ctrl-C, ``getResult()`` fits the runs so far."""
+        if self._simulator is None:
+            raise RuntimeError("There is no model to run. Use ask() and tell(), and then getResult().")
+        start, self._live, self._concluded = time.monotonic(), None, None
+
+        def should_stop() -> bool:
+            return 0 <= self._duration <= time.monotonic() - start or bool(
+                self._stop_callback and self._stop_callback()
+            )
+
+        try:
+            with self._ledger.updating(must_save=False) as runs, self._loop() as loop:
+                # To run again after giving up is to say that the model has been mended.
+                self._ledger.reopen(culprits(runs, self._failure_ratio))
+                with progress_bar("Running the model", " runs", self._verbose, self._budget) as self._bar:
+                    driver = self._driver(self._simulator, loop.strategy.budget)
+                    is_stopped = driver.run(loop, self._failure_ratio, should_stop)
+            if runs.failed and len(runs.values) < 2 and not is_stopped:
+                raise hopeless(runs, list(runs.failed), self._input_names)
+        except ModelError as error:
+            raise self._with_runs(error) from error.__cause__
+        finally:
+            self._bar, self._seconds = None, self._seconds + time.monotonic() - start
+        if len(runs.values) > 1 or not is_stopped:
+            self._conclude([f"The study was stopped after {runs.settled} runs."] * is_stopped)
+        if self._progress_callback and not is_stopped:
+            self._progress_callback(100.0)
+
+    def _failure_reasons(self, strategy: Strategy, assumption: str) -> list[str]:
+        runs = strategy.runs
+        if not runs.failed:
+            return []
+        strategy.failures.learn(runs)
+        low, share, high = 100 * strategy.failures.shares(np.array([0.025, 0.5, 0.975]))
+        return [
+            f"The model failed in {len(runs.failed)} of {runs.settled} runs, and so fails on about {share:.2g}% of the "
+            f"distribution ({low:.2g}% to {high:.2g}%). {assumption} It first "
+            f"{failure_at(runs, next(iter(runs.failed)), self._input_names)}; getFailedSample() has all such points."
+        ]
+
+    def _conclude(self, reasons: Sequence[str] = ()) -> Any:
+        """The result of the runs so far. It is kept before its warnings, to survive their being made errors."""
+        self._ledger.refresh()
+        runs = self._ledger.runs
+        mark = runs.settled, len(runs.values)
+        if self._concluded is None or self._concluded[0] != mark:
+            if not runs.values:
+                raise RuntimeError("There is no result yet: call run() or tell() first.")
             try:
-                yield oracle, np.random.default_rng(self._seed), bar
-            except ModelError as error:
-                error.inputSample, error.outputSample = self.getInputSample(), self.getOutputSample()
-                raise
+                with self._loop() as loop, one_blas_thread():
+                    # A pass or a check ends only when the plan sees its runs.
+                    if runs.last and runs.last.purpose not in (TOLD, CHOICE, TRIAL) and not runs.pending:
+                        loop.advance()
+                    result = self._result_of(loop.strategy, [*self._ledger.reasons, *reasons])
+            except TooFewRuns:
+                raise RuntimeError("There is no result yet: it takes 2 runs that worked.") from None
+            self._concluded = mark, result
+            for reason in result.getWarnings():
+                warnings.warn(reason, AccuracyWarning, stacklevel=3)
+        return self._concluded[1]

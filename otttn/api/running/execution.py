@@ -2,88 +2,207 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, as_completed
-from dataclasses import dataclass
-from functools import partial
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Executor, Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 
 import numpy as np
 import openturns as ot
 
+from otttn.api.running.simulator import Simulator
+
+# In seconds: how often a wait looks up, the runs that are not worth overlapping, and how long those are waited for.
+_POLL = 0.1
+_SHORT = 0.05
+_PATIENCE = 2.0
+
 
 class ModelError(RuntimeError, ValueError):
-    """The model raised, or returned NaN or infinity, at `point`.
+    """The model fails too often to go on, first at `point`; or its executor lost runs, and `point` is None.
 
-    `inputSample` and `outputSample` hold the runs that finished.
+    `inputSample` and `outputSample` hold the runs that worked.
     """
 
-    point: ot.Point
+    point: ot.Point | None = None
     inputSample: ot.Sample
     outputSample: ot.Sample
 
 
-def _run_block(model: ot.Function, points: np.ndarray) -> np.ndarray:
-    return np.array(model(ot.Sample(np.array(points, order="C"))))
-
-
 @dataclass(frozen=True)
-class ModelRunner:
-    """Runs batches in blocks of `block_size` points, or whole; `on_finished` sees each block as it ends."""
+class Answer:
+    """A block's outputs, or else the text of what the model raised, and in this process the exception itself."""
 
-    model: ot.Function
-    executor: Executor | None = None
-    block_size: int | None = None
-    on_finished: Callable[[np.ndarray, np.ndarray], None] | None = None
+    values: np.ndarray | None
+    seconds: float
+    cause: str = ""
+    error: Exception | None = None
 
-    def __call__(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        rows = np.arange(len(points))
-        size = self.block_size or len(points)
-        failures: list[tuple[int, Exception | np.ndarray]] = []
-        for block, values in self._outcomes(points, np.split(rows, rows[size::size]), failures):
-            finite = np.isfinite(values).all(axis=1)
-            failures += zip(block[~finite], values[~finite])
-            if self.on_finished is not None:
-                self.on_finished(points[block[finite]], values[finite])
-            yield block[finite], values[finite]
-        if failures:
-            row, cause = failures[0]
-            names = self.model.getInputDescription()
-            place = ", ".join(f"{name} = {value!r}" for name, value in zip(names, points[row].tolist()))
-            raised = isinstance(cause, Exception)
-            fault = f"raised {cause!r}" if raised else f"returned NaN or infinity, {np.array(cause).tolist()},"
-            error = ModelError(f"The model {fault} at the point ({place}). The runs that finished are kept.")
-            error.point = ot.Point(points[row])
-            raise error from cause if isinstance(cause, Exception) else None
 
-    def _outcomes(
-        self, points: np.ndarray, blocks: list[np.ndarray], failures: list[tuple[int, Exception | np.ndarray]]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """After a failure nothing new is started here, but the runs handed to an executor are waited for."""
-        for block, outcome in self._started(points, blocks, failures):
-            try:
-                values = outcome()
-            except Exception as error:
-                if len(block) == 1:
-                    failures.append((block[0], error))
-                else:
-                    # OpenTURNS drops a whole block with its error, so only single runs can name the point.
-                    yield from self._outcomes(points, list(block[:, None]), failures)
+def _answer(simulator: Simulator, points: np.ndarray, caller: int) -> Answer:
+    """The model's errors are returned, so that whatever a future raises is the executor's."""
+    start = time.perf_counter()
+    try:
+        return Answer(simulator(points), time.perf_counter() - start)
+    except Exception as error:
+        return Answer(None, time.perf_counter() - start, repr(error), error if os.getpid() == caller else None)
+
+
+@dataclass(eq=False)
+class Block:
+    """Points that go to the model in one call. The times are this process's."""
+
+    keys: Sequence[bytes]
+    points: np.ndarray
+    ended: float = math.inf
+    ahead: Sequence[Block] = field(default=(), repr=False)
+
+
+class Workers:
+    """The model in this process, one block at a time. A `block_size` of None is a whole batch."""
+
+    def __init__(self, simulator: Simulator, block_size: int | None) -> None:
+        self._simulator, self._block_size = simulator, block_size
+        self.waiting: deque[Block] = deque()
+        self._started: list[Block] = []
+        self.lost: list[tuple[Block, BaseException]] = []
+
+    @property
+    def running(self) -> int:
+        return sum(len(block.keys) for block in self._started)
+
+    def add(self, keys: Sequence[bytes], points: np.ndarray, first: bool = False) -> None:
+        size = self._block_size or max(len(keys), 1)
+        blocks = [
+            Block(keys[start : start + size], points[start : start + size]) for start in range(0, len(keys), size)
+        ]
+        self.waiting.extendleft(blocks[::-1]) if first else self.waiting.extend(blocks)
+
+    def vacancies(self, thinking: float) -> int | None:
+        """How many more points to ask for, given the seconds that this may take. None is a whole batch."""
+        return 0 if self.waiting or self._started else None
+
+    def start(self, most: float = math.inf) -> None:
+        self._started += [self.waiting.popleft()] if self.waiting and most else []
+
+    def withdraw(self) -> None:
+        """Start nothing more."""
+        self.waiting.clear()
+
+    def _answers(self) -> Iterator[tuple[Block, Answer]]:
+        if self._started:
+            block = self._started.pop()
+            yield block, _answer(self._simulator, block.points, os.getpid())
+
+    def finished(self) -> Iterator[tuple[Block, Answer]]:
+        """Those that end within a moment. An answer without values is for a single point."""
+        for block, answer in self._answers():
+            if answer.values is None and len(block.keys) > 1:
+                # OpenTURNS drops a whole block with its error, so from now on each run is a call of its own.
+                blocks, self._block_size = [block, *self.waiting], 1
+                self.waiting.clear()
+                self.add([key for each in blocks for key in each.keys], np.vstack([each.points for each in blocks]))
             else:
-                yield block, values
+                yield block, answer
 
-    def _started(
-        self, points: np.ndarray, blocks: list[np.ndarray], failures: list[tuple[int, Exception | np.ndarray]]
-    ) -> Iterator[tuple[np.ndarray, Callable[[], np.ndarray]]]:
-        if self.executor is None:
-            for block in blocks:
-                if not failures:
-                    yield block, partial(_run_block, self.model, points[block])
-            return
-        futures = {self.executor.submit(_run_block, self.model, points[block]): block for block in blocks}
+
+class Pool(Workers):
+    """An executor, whose queue is kept just long enough that no worker waits while points are chosen.
+
+    `on_answer` is called as each block ends, in any thread. `width` is the number of runs to keep under way,
+    if the user set it. An executor does not tell how many workers it has, so that is learned.
+    """
+
+    def __init__(
+        self,
+        simulator: Simulator,
+        block_size: int | None,
+        executor: Executor,
+        width: int | None,
+        on_answer: Callable[[Block, Answer], None],
+    ) -> None:
+        super().__init__(simulator, block_size)
+        self._executor, self._width, self._on_answer = executor, width, on_answer
+        self._futures: dict[Block, Future[Answer]] = {}
+        self._ended: SimpleQueue[Block] = SimpleQueue()
+        self._overlaps: deque[tuple[int, bool]] = deque(maxlen=16)
+        self._seconds: deque[float] = deque(maxlen=16)
+        self._last_news = time.monotonic()
+
+    @property
+    def _workers(self) -> int:
+        return max((overlap for overlap, _ in self._overlaps), default=len(self._started))
+
+    def vacancies(self, thinking: float) -> int | None:
+        """Short runs go batch by batch, which gives the same result as without an executor."""
+        if self.waiting or (self._started and not self._seconds):
+            return 0
+        seconds = float(np.mean(self._seconds or [0.0]))
+        if seconds < _SHORT and (not self._started or time.monotonic() < self._last_news + _PATIENCE):
+            return super().vacancies(thinking)
+        # While no block has had to wait, there may be many more workers.
+        spare = 2 * thinking / seconds + 0.2 if any(queued for _, queued in self._overlaps) else 1.0
+        blocks = self._workers + math.ceil(self._workers * min(spare, 1.0))
+        return max((self._width or blocks * (self._block_size or 1)) - self.running, 0)
+
+    def start(self, most: float = math.inf) -> None:
+        while self.waiting and most > 0:
+            block, most = self.waiting.popleft(), most - 1
+            try:
+                future = self._executor.submit(_answer, self._simulator, block.points, os.getpid())
+            except Exception as error:
+                self.lost.append((block, error))
+                return
+            block.ahead, self._futures[block] = self._started[-1000:], future
+            self._started.append(block)
+            self._last_news = time.monotonic()
+            future.add_done_callback(lambda future, block=block: self._end(block, future))  # type: ignore[misc]
+
+    def _end(self, block: Block, future: Future[Answer]) -> None:
+        block.ended = time.monotonic()
         try:
-            for future in as_completed(futures):
-                if not future.cancelled():
-                    yield futures[future], future.result
+            if not future.cancelled() and future.exception() is None:
+                self._on_answer(block, future.result())
         finally:
-            for future in futures:
-                future.cancel()
+            self._ended.put(block)
+
+    def withdraw(self) -> None:
+        """Dask would cancel runs that are under way too, and does not tell which they are: the oldest."""
+        super().withdraw()
+        tells = any(future.running() for future in self._futures.values())
+        for block in self._started[0 if tells else self._workers :][::-1]:
+            if self._futures[block].cancel():
+                self._started.remove(block)
+                del self._futures[block]
+
+    def _answers(self) -> Iterator[tuple[Block, Answer]]:
+        with suppress(Empty):
+            while self._started:
+                block = self._ended.get(timeout=_POLL if self._ended.empty() else None)
+                if (future := self._futures.pop(block, None)) is None:
+                    continue
+                self._started.remove(block)
+                self._last_news = time.monotonic()
+                error = CancelledError("its future was cancelled") if future.cancelled() else future.exception()
+                if isinstance(error, KeyboardInterrupt | SystemExit):
+                    raise error
+                if error is None:
+                    self._measure(block, future.result().seconds)
+                    yield block, future.result()
+                else:
+                    self.lost.append((block, error))
+                if self._ended.empty():
+                    return
+
+    def _measure(self, block: Block, seconds: float) -> None:
+        """A block starts after those ahead of it, so all of them that ended later ran beside it."""
+        start = block.ended - seconds
+        overlap = 1 + sum(other.ended > start + 0.1 * seconds for other in block.ahead)
+        self._overlaps.append((overlap, overlap <= len(block.ahead) - 1))
+        self._seconds.append(seconds)
+        block.ahead = ()

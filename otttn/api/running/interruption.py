@@ -1,0 +1,72 @@
+"""Ctrl-C while a model runs.
+
+For the length of each call, OpenTURNS puts in a signal handler of its own. That handler crashes a model that
+sleeps or waits, and can stay behind when threads share a model. So Python's is put back from inside the call.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import openturns as ot
+
+_get_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+_set_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(("PyOS_setsig", ctypes.pythonapi))
+_own_handler = _get_handler(signal.SIGINT)
+
+
+def _restored(points: Any = ()) -> np.ndarray:
+    _set_handler(signal.SIGINT, _own_handler)
+    return np.zeros((len(points), 1))
+
+
+def interruptible(function: ot.Function, points: np.ndarray) -> np.ndarray:
+    """The function's values, from a call that Ctrl-C can end."""
+    guard = ot.PythonFunction(function.getInputDimension(), 1, func_sample=_restored)
+    try:
+        return np.array(ot.AggregatedFunction([guard, function])(ot.Sample(np.array(points, order="C"))))[:, 1:]
+    except RuntimeError as error:
+        # OpenTURNS 1.27 keeps only the name of what a model raised.
+        for kind in (KeyboardInterrupt, SystemExit):
+            if f"Python exception: {kind.__name__}" in str(error):
+                raise kind from error
+        raise
+    finally:
+        _restored()
+
+
+@contextmanager
+def watching_interrupts() -> Iterator[Callable[[], bool]]:
+    """Gives a function that tells whether Ctrl-C was pressed, even if the model swallowed the exception."""
+    global _own_handler
+    earlier, pressed = signal.getsignal(signal.SIGINT), threading.Event()
+    if not callable(earlier) or threading.current_thread() is not threading.main_thread():
+        yield pressed.is_set
+        return
+
+    def handler(number: int, frame: FrameType | None) -> None:
+        pressed.set()
+        earlier(number, frame)
+        # The user's own handler chose to go on.
+        pressed.clear()
+
+    signal.signal(signal.SIGINT, handler)
+    _own_handler = _get_handler(signal.SIGINT)
+    try:
+        yield pressed.is_set
+    except RuntimeError as error:
+        if "Interruption" not in str(error):
+            raise
+        # It came during another call of OpenTURNS, which leaves the signal blocked.
+        if hasattr(signal, "pthread_sigmask"):
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        raise KeyboardInterrupt from error
+    finally:
+        signal.signal(signal.SIGINT, earlier)

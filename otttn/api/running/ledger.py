@@ -1,0 +1,182 @@
+"""A study's runs as users hand them over, in memory and in its journal."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import openturns as ot
+
+from otttn.api.arguments import as_array, as_table, column_names, default_names, draw_seed
+from otttn.api.files.journal import Journal, JournalError
+from otttn.api.labels import in_fitted_order, in_row_order, point_names, row_labels
+from otttn.api.laws.checks import check_support
+from otttn.api.laws.marginals import is_independent, law_of
+from otttn.api.running.execution import Answer, Block
+from otttn.api.running.simulator import Simulator
+from otttn.bases.law import InputLaw
+from otttn.design.runs import Runs
+
+# A point is the one that was asked if it is within these shares of each input's spread, and of its size.
+_ROUNDING = (0.02, 1e-3)
+# The seconds that a study waits for a busy journal between two runs.
+_BRIEFLY = 0.05
+
+
+class Ledger:
+    def __init__(
+        self,
+        simulator: Simulator | None,
+        distribution: ot.Distribution,
+        names: Sequence[str],
+        read: Callable[[np.ndarray], np.ndarray],
+        is_plain: bool,
+    ) -> None:
+        self._simulator, self._distribution, self._names, self._is_plain = simulator, distribution, names, is_plain
+        self.runs = Runs(len(names), read)
+        self.output_names = simulator.output_names if simulator else None
+        self.outputs = len(self.output_names) if self.output_names else None
+        self.journal: Journal | None = None
+        self._doubts: list[str] = []
+        self._trouble = ""
+        self._seed: int | None = None
+        self._is_open = False
+        self._late: list[tuple[bytes, np.ndarray]] = []
+
+    @property
+    def seed(self) -> int:
+        self._seed = draw_seed() if self._seed is None else self._seed
+        return self._seed
+
+    @property
+    def reasons(self) -> list[str]:
+        """Those to doubt the journal's runs, or to fear for them."""
+        return self._doubts + [self._trouble] * bool(self._trouble and self.runs.unsaved)
+
+    def attach(self, path: str | os.PathLike[str] | None) -> None:
+        self.journal, self._is_open, self._doubts = None if path is None else Journal(os.fspath(path)), False, []
+        self.runs.unsaved = dict.fromkeys(self.runs.table)
+
+    def _problem(self) -> dict[str, Any]:
+        marginals = [self._distribution.getMarginal(index) for index in range(len(self._names))]
+        copula = None if is_independent(self._distribution) else self._distribution.getCopula()
+        told = {"told names": self.output_names} if self.output_names else {}
+        return {
+            **(self._simulator.identity() if self._simulator else told),
+            **({"numbers of outputs": self.outputs} if self.outputs else {}),
+            "marginals": [[m.computeQuantile(level)[0] for level in (0.01, 0.2, 0.45, 0.7, 0.99)] for m in marginals],
+            "copula parameters": None if copula is None else list(copula.getParameter()),
+        }
+
+    def _open(self) -> None:
+        if self.journal is not None and not self._is_open:
+            code = self._simulator.fingerprint() if self._simulator else {}
+            opening = self.journal.open(self._problem(), code, self.seed, self._is_plain)
+            self._seed, self.output_names = opening.seed, self.output_names or opening.output_names
+            self._doubts, self._is_open = list(dict.fromkeys(self._doubts + opening.warnings)), True
+
+    def refresh(self) -> None:
+        """Take in what other processes have journaled, and the runs that an executor finished after a stop."""
+        while self._late:
+            key, y = self._late.pop()
+            if key in self.runs.pending:
+                self.runs.settle(key, y)
+        if self.journal is not None and (self._is_open or os.path.exists(self.journal.path)):
+            self._open()
+            # What is in memory stays within reach when the disk fails.
+            with suppress(JournalError) if self.runs.table else nullcontext():
+                self.journal.read(self.runs)
+
+    def _save(self, *patience: float) -> None:
+        if self.journal is not None and self.runs.unsaved:
+            self.journal.write([(key, self.runs.table[key]) for key in self.runs.unsaved], *patience)
+            self.runs.unsaved.clear()
+
+    def save_if_possible(self) -> None:
+        """What cannot be written now is tried again with the next run."""
+        with suppress(JournalError):
+            self._save(_BRIEFLY)
+
+    @contextmanager
+    def updating(self, must_save: bool = True) -> Iterator[Runs]:
+        self._open()
+        self.refresh()
+        try:
+            yield self.runs
+        finally:
+            try:
+                self._save()
+            except JournalError as error:
+                self._trouble = f"{error} It lacks {len(self.runs.unsaved)} points, which this algorithm still holds."
+                if must_save:
+                    raise JournalError(self._trouble) from error
+
+    def arrived(self, block: Block, answer: Answer) -> None:
+        """In an executor's thread, so that a run is safe at once, even during a fit or after Ctrl-C."""
+        rows = [] if answer.values is None else zip(block.keys, answer.values)
+        rows = [(key, y) for key, y in rows if np.isfinite(y).all()]
+        self._late += rows
+        if self.journal is not None and rows:
+            with suppress(JournalError):
+                self.journal.write([(key, replace(self.runs.table[key], y=y)) for key, y in rows], _BRIEFLY)
+
+    def reopen(self, keys: Sequence[bytes]) -> None:
+        if self.journal is not None and keys:
+            self.journal.forget(keys, entirely=False)
+        for key in keys:
+            self.runs.settle(key, None)
+
+    def drop(self, keys: Sequence[bytes]) -> None:
+        """Points that were asked for under a larger budget."""
+        if self.journal is not None and keys:
+            self.journal.forget(keys, entirely=True)
+        self.runs.drop(keys)
+
+    @cached_property
+    def _law(self) -> InputLaw:
+        return replace(law_of(self._distribution, np.random.default_rng(0)), draw=np.empty)
+
+    def _tables(self, inputs: Any, outputs: Any) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        """A flat table is one run, or one column if it cannot be that."""
+        dimension, x, y = len(self._names), as_array(inputs, "input sample"), as_array(outputs, "output sample")
+        is_point = x.ndim < 2 and x.size == dimension
+        names = [
+            point_names(each) if is_point and np.ndim(each) == 1 else column_names(each) for each in (inputs, outputs)
+        ]
+        x = as_table(x.reshape(1, -1) if is_point else inputs, "input sample")
+        y = y.reshape((1, -1) if is_point else (-1, 1)) if y.ndim < 2 else y
+        if x.shape[1] != dimension:
+            raise ValueError(f"The input sample has {x.shape[1]} columns, but the distribution has {dimension}.")
+        if y.ndim != 2 or len(y) != len(x):
+            raise ValueError(f"The input sample has {len(x)} rows, but the output sample has shape {y.shape}.")
+        own = self.output_names or names[1] or default_names("y", y.shape[1])
+        if y.shape[1] != (count := self.outputs or len(own)):
+            raise ValueError(f"The output sample has {y.shape[1]} columns, but the study has {count}.")
+        x = in_fitted_order(x, names[0], "input sample", self._names, self._distribution.getDescription())
+        y = in_fitted_order(y, names[1], "output sample", own) if len(own) > 1 else y
+        return x, np.array(y if is_point else in_row_order(y, outputs, row_labels(inputs), "output sample")), own
+
+    def tell(self, inputs: Any, outputs: Any) -> None:
+        if not len(inputs) and not len(outputs):
+            return
+        self.refresh()
+        x, y, names = self._tables(inputs, outputs)
+        spreads = np.array([measure.spread for measure in self._law.marginals])
+        is_discrete = np.array([measure.is_discrete for measure in self._law.marginals])
+        slack = _ROUNDING[0] * spreads + _ROUNDING[1] * np.median(np.abs(x), axis=0) * ~is_discrete
+        keys = self.runs.matched(x, slack)
+        check_support(np.where([[key in self.runs.table] for key in keys], self._medians, x), self._law, self._names)
+        # A journal begun without a model learns of the outputs now.
+        self._is_open &= bool(self.output_names)
+        self.output_names, self.outputs = names, len(names)
+        with self.updating() as runs:
+            runs.tell(keys, x, y)
+
+    @property
+    def _medians(self) -> list[float]:
+        return [measure.median for measure in self._law.marginals]

@@ -1,0 +1,72 @@
+"""The costly part of a user's functions, which runs once at each point however many events read it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import openturns as ot
+
+from otttn.api.running.interruption import interruptible
+from otttn.api.running.introspection import fingerprint, formulas_of, signature, takes_samples
+
+
+@dataclass
+class Simulator:
+    """Each stage is a function of the outputs of an earlier one, or with None of the point.
+
+    Its outputs are those of the `exposed` stages, side by side.
+    """
+
+    stages: list[tuple[int | None, ot.Function]] = field(default_factory=list)
+    exposed: list[int] = field(default_factory=list)
+
+    @staticmethod
+    def of(model: ot.Function) -> Simulator:
+        return Simulator([(None, model)], [0])
+
+    def stage(self, function: ot.Function, source: int | None) -> int:
+        """The number of that stage, which is added unless it is there already."""
+        for place, (own_source, own) in enumerate(self.stages):
+            if own_source == source and signature(own) == signature(function):
+                return place
+        self.stages.append((source, function))
+        return len(self.stages) - 1
+
+    def columns(self, stage: int) -> range:
+        """Where a stage's outputs stand among the simulator's, of which they are now a part."""
+        self.exposed += [stage] * (stage not in self.exposed)
+        start = sum(self.stages[each][1].getOutputDimension() for each in self.exposed[: self.exposed.index(stage)])
+        return range(start, start + self.stages[stage][1].getOutputDimension())
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self.stages[0][1].getInputDescription())
+
+    @property
+    def output_names(self) -> list[str]:
+        return [name for stage in self.exposed for name in self.stages[stage][1].getOutputDescription()]
+
+    @property
+    def takes_samples(self) -> bool:
+        return all(takes_samples(self.stages[stage][1]) for stage in self.exposed)
+
+    def identity(self) -> dict[str, Any]:
+        """What a journal must agree on."""
+        functions = [function for _, function in self.stages]
+        return {
+            "input names": self.input_names,
+            "output names": self.output_names,
+            "model parameters": [value for function in functions for value in function.getParameter()],
+            "formulas": [formula for function in functions for formula in formulas_of(function)],
+        }
+
+    def fingerprint(self) -> dict[str, str]:
+        return fingerprint([function for _, function in self.stages])
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        values: list[np.ndarray] = []
+        for source, function in self.stages:
+            values.append(interruptible(function, points if source is None else values[source]))
+        return np.hstack([values[stage] for stage in self.exposed])

@@ -1,0 +1,120 @@
+"""Fitting one output where it crosses its thresholds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from otttn.bases.basis import orthonormalised, weighted_values
+from otttn.bases.law import InputLaw
+from otttn.bases.measure import Measure
+from otttn.design.events import Threshold
+from otttn.inference.conditioning import posterior_of
+from otttn.inference.covariances import StationaryCovariance
+from otttn.inference.data import Data, rms
+from otttn.inference.posterior import Posterior
+from otttn.inference.preparation import Units, prepared
+from otttn.inference.process import Process, fit_process
+from otttn.learning.automatic import Learner
+from otttn.learning.fitting import in_user_units
+from otttn.learning.records import Record, ignore
+from otttn.network.constraints import Constraints
+from otttn.network.function import TensorFunction
+
+_TOLERANCE = 1e-6
+
+
+def resampled(x: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    return x[rng.choice(len(x), count, p=weights / weights.sum())]
+
+
+def _tilted(measure: Measure, sample: np.ndarray) -> Measure:
+    """Half the law, and half a normal law in its scores that is as far out and as wide as the sample."""
+    nodes, weights = measure.rule()
+    table = ndtri(np.clip(np.cumsum(weights) - weights / 2, 1e-15, 1 - 1e-15))
+    centre, width = np.mean(scores := np.interp(sample, nodes, table)), max(np.std(scores), 0.7)
+
+    def ratio(x: np.ndarray) -> np.ndarray:
+        scores = np.interp(x, nodes, table)
+        return 1 + np.exp(np.minimum(scores**2 / 2 - ((scores - centre) / width) ** 2 / 2, 25)) / width
+
+    return measure.reweighted(ratio)
+
+
+def _yardsticks(process: Process, x: np.ndarray) -> np.ndarray:
+    """The process's own deviations, which unlike the posterior's do not swing with each network's claims."""
+    return np.sqrt(process.given.amplitude * (process.variances(x) + process.nugget + 1e-13))
+
+
+@dataclass(frozen=True, eq=False)
+class MarginFit:
+    """`surprises` are how far earlier fits missed later runs, the latest first, in deviations of their `process`."""
+
+    posterior: Posterior
+    process: Process
+    record: Record
+    surprises: np.ndarray
+
+    def misses(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return (y - self.posterior.mean(x)[:, 0]) / self.posterior.scale
+
+    def surprises_after(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Each new run is a fair test of this fit."""
+        latest = self.misses(x, y) / _yardsticks(self.process, x) if len(x) else []
+        return np.append(latest, self.surprises)[: max(len(x), 8)]
+
+    def under(self, law: InputLaw) -> TensorFunction:
+        """The same function, in bases that are orthonormal under the law."""
+        function = self.posterior.mean
+        bases = [orthonormalised(measure, basis, 1e-11) for measure, basis in zip(law.marginals, function.bases)]
+        tables = [weighted_values(measure, pair) for measure, *pair in zip(law.marginals, bases, function.bases)]
+        maps = {index: np.linalg.lstsq(new, old, rcond=None)[0] for index, (new, old) in enumerate(tables)}
+        return replace(function, tensor=function.tensor.map_inputs(maps), bases=bases)
+
+    def error_at(self, probes: Data) -> float:
+        """Over the output's deviation. Under the whole law, the fit may be far worse than at the threshold."""
+        posterior = self.posterior
+        spread = np.sqrt(probes.mean(posterior.variances(probes.x)[:, 0]) + posterior.noise[0])
+        error = max(self.record.error, np.hypot(spread, self.record.training_error))
+        values = self.misses(probes.x, posterior.mean.offset)
+        return float(error / (np.sqrt(probes.mean((values - probes.mean(values)) ** 2) + error**2) or 1.0))
+
+
+def margin_fit(
+    x: np.ndarray,
+    y: np.ndarray,
+    thresholds: Sequence[Threshold],
+    law: InputLaw,
+    focus: np.ndarray,
+    surprises: np.ndarray,
+    rng: np.random.Generator,
+) -> MarginFit:
+    """Judged at the focus, with bases and truncations for a law that has much of its mass there."""
+    units = Units.of(y[:, None])
+    distances = np.min([np.abs(each.margins(y, units.scale[0])) for each in thresholds], axis=0)
+    # Runs far from the threshold need only be got roughly right, which frees the fit where it matters.
+    weights = 1 / (1 + (distances / max(2 * np.median(distances), 0.15)) ** 2)
+    runs = prepared(Data(x, y[:, None], weights), law, units)
+    probes = np.vstack([focus, resampled(x, weights, len(focus) // 2, rng)])
+    law = InputLaw(
+        [_tilted(measure, column) for measure, column in zip(law.marginals, probes.T)],
+        lambda count: probes[rng.integers(len(probes), size=count)],
+        independent=False,
+    )
+    constraints = Constraints([None] * law.dimension, tolerance=_TOLERANCE)
+    outcome = Learner(law, constraints, rng, ignore).fit(runs.data, effort=0.2)
+    plain = StationaryCovariance.of(law.marginals)
+    oblique = plain.with_directions(outcome.function.gradient(x)[..., 0] * [each.spread for each in law.marginals])
+    processes = [fit_process(covariance, runs.data) for covariance in (plain, oblique) if covariance]
+    process = min(processes, key=lambda own: rms(own.left_out * own.data.roots) * (1 + 3 * own.tuned / len(x)))
+    error, yardstick = outcome.errors[0], rms(_yardsticks(process, law.draw(500)))
+    if len(surprises):
+        error = np.sqrt((np.sum((yardstick * surprises) ** 2) + error**2) / max(len(surprises) - 3, 1))
+    function = in_user_units(outcome.function, runs)
+    posterior = posterior_of(function, runs, law, np.array([error]), rng, True, process)
+    training = rms((y - function(x)[:, 0]) / units.scale)
+    record = Record("fit", function.tensor.storage, training, outcome.errors[0], len(x))
+    return MarginFit(posterior, process, record, surprises)

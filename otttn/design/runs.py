@@ -1,0 +1,134 @@
+"""Every point that a study has asked for or been told of. This table is a study's only lasting state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+
+# Why a point is in the table. A check tests the fit before it, a pass of HOPCA needs the outputs at its very
+# points, and a trial tells a model that fails in a region from one that has stopped working.
+TOLD, CHOICE, CHECK, PASS, TRIAL = "told", "choice", "check", "pass", "trial"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """`y` holds the simulator's outputs, or None while it is under way. `cause` is the error that it raised."""
+
+    x: np.ndarray
+    batch: int
+    purpose: str
+    y: np.ndarray | None = None
+    cause: str = ""
+
+
+def keys_of(points: np.ndarray) -> list[bytes]:
+    # Adding zero turns -0.0 into 0.0.
+    return [row.tobytes() for row in np.asarray(points + 0.0, dtype="<f8")]
+
+
+class Runs:
+    """In the order they were asked for, each under the key of the point that was asked, which a file may round.
+
+    `read` gives what a study fits, from the simulator's outputs. A run has failed if that is not finite.
+    `unsaved` are the keys that a journal has yet to be given.
+    """
+
+    def __init__(self, dimension: int, read: Callable[[np.ndarray], np.ndarray] = np.asarray) -> None:
+        self.dimension, self._read = dimension, read
+        self.table: dict[bytes, Run] = {}
+        self.values: dict[bytes, np.ndarray] = {}
+        self.pending: dict[bytes, None] = {}
+        self.failed: dict[bytes, None] = {}
+        self.unsaved: dict[bytes, None] = {}
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def settled(self) -> int:
+        return len(self.table) - len(self.pending)
+
+    @property
+    def last(self) -> Run | None:
+        return next(reversed(self.table.values()), None)
+
+    def emptied(self) -> Runs:
+        return Runs(self.dimension, self._read)
+
+    def put(self, key: bytes, run: Run) -> None:
+        values = None if run.y is None else self._read(run.y)
+        self.table[key], self.unsaved[key] = run, None
+        for group in (self.pending, self.failed, self.values):
+            group.pop(key, None)
+        if values is None:
+            self.pending[key] = None
+        elif np.isfinite(values).all():
+            self.values[key] = values
+        else:
+            self.failed[key] = None
+
+    def points(self, keys: Iterable[bytes]) -> np.ndarray:
+        return np.array([self.table[key].x for key in keys]).reshape(-1, self.dimension)
+
+    def successes(self) -> list[bytes]:
+        """In the table's order, which does not depend on how long each run took."""
+        return [key for key in self.table if key in self.values]
+
+    def sample(self, keys: Sequence[bytes] | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The points and values of the runs that worked, or of some of them."""
+        keys = self.successes() if keys is None else keys
+        return self.points(keys), np.array([self.values[key] for key in keys])
+
+    def unknown(self, points: np.ndarray) -> np.ndarray:
+        """Those that are not in the table, each once."""
+        rows = {key: row for row, key in enumerate(keys_of(points)) if key not in self.table}
+        return points[list(rows.values())]
+
+    def _next_batch(self) -> int:
+        return self.last.batch + 1 if self.last else 0
+
+    def ask(self, points: np.ndarray, purpose: str, joins_last: bool = False) -> None:
+        batch = self._next_batch() - joins_last
+        for key, point in zip(keys_of(points), points):
+            self.put(key, Run(point, batch, purpose))
+
+    def settle(self, key: bytes, y: np.ndarray | None, cause: str = "") -> None:
+        """Without outputs, the run is to be made again."""
+        self.put(key, replace(self.table[key], y=y, cause=cause))
+
+    def drop(self, keys: Iterable[bytes]) -> None:
+        for key in keys:
+            del self.table[key], self.pending[key]
+            self.unsaved.pop(key, None)
+
+    def matched(self, x: np.ndarray, slack: np.ndarray) -> list[bytes]:
+        """The key of each point, or that of the nearest one asked for, if a rounding within `slack` explains it."""
+        keys = keys_of(x)
+        told = {key: own for own, run in self.table.items() for key in keys_of(run.x[None])}
+        keys = [key if key in self.table else told.get(key, key) for key in keys]
+        named, matches = set(keys), {}
+        strangers = {key: row for row, key in enumerate(keys) if key not in self.table}
+        open_keys = [key for key in self.pending if key not in named]
+        if strangers and open_keys:
+            tree = scipy.spatial.KDTree(self.points(open_keys) / slack)
+            distances, nearest = tree.query(x[list(strangers.values())] / slack, p=np.inf)
+            # The closest of all takes a point that several are near.
+            for distance, place, key in sorted(zip(distances, nearest, strangers), reverse=True):
+                matches |= {open_keys[place]: key} if distance <= 1 else {}
+        asked = {key: own for own, key in matches.items()}
+        return [asked.get(key, key) for key in keys]
+
+    def tell(self, keys: Sequence[bytes], x: np.ndarray, y: np.ndarray) -> None:
+        """What was told before is not counted again, but another value at the same point is one more run."""
+        batch = self._next_batch()
+        for key, point, outputs in zip(keys, x, y):
+            if key in self.values:
+                values = self._read(outputs)
+                if np.array_equal(values, self.values[key]) or not np.isfinite(values).all():
+                    continue
+                key += outputs.tobytes()
+            earlier = self.table.get(key, Run(point, batch, TOLD))
+            self.put(key, replace(earlier, x=point, y=outputs))

@@ -1,0 +1,95 @@
+"""What every way of choosing runs has: the runs so far, a budget, and a knowledge of where the model fails."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from otttn.bases.law import InputLaw
+from otttn.design.failures import Failures
+from otttn.design.runs import CHOICE, PASS, Runs
+from otttn.inference.posterior import Posterior
+from otttn.linear.designs import most_informative
+
+_MOST_AWAITED = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    points: np.ndarray
+    purpose: str
+
+
+Result = TypeVar("Result")
+# Yields batches, and on going on finds in the table whatever has been run since: some of them, all, or others.
+Plan = Generator[Batch, None, Result]
+
+
+class TooFewRuns(RuntimeError):
+    """Nothing can be fitted yet."""
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """`rng` is also the stream of the law's draws."""
+
+    runs: Runs
+    law: InputLaw
+    rng: np.random.Generator
+    seed: int
+    budget: int
+    batch_size: int | None
+
+
+class Strategy(ABC):
+    """Its `law` gives little weight to where the model fails, so errors and choices are for where it works."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.runs, self.rng, self.seed, self.budget = setting.runs, setting.rng, setting.seed, setting.budget
+        self.batch_size = setting.batch_size
+        self.failures = Failures(setting.law, setting.rng)
+        self.law = replace(setting.law, relevance=self.failures.success)
+
+    @property
+    def remaining(self) -> int:
+        return max(self.budget - len(self.runs), 0)
+
+    @abstractmethod
+    def plan(self) -> Plan[None]:
+        """The whole study, until it has met its goal or spent its budget."""
+
+    @abstractmethod
+    def more(self, count: int) -> np.ndarray:
+        """The best points beside the plan's, by the last fit."""
+
+    def _sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """The runs to fit. What they show of failures is learned too."""
+        if len(self.runs.values) < 2:
+            raise TooFewRuns
+        self.failures.learn(self.runs)
+        return self.runs.sample()
+
+    def _added(self, points: np.ndarray, purpose: str = CHOICE) -> Plan[bool]:
+        """As many as the budget allows. It tells whether any was new."""
+        points = self.runs.unknown(points)[: self.remaining]
+        if len(points):
+            yield Batch(points, purpose)
+        return bool(len(points))
+
+    def _awaited(self, purpose: str = PASS) -> Plan[None]:
+        """The runs under way: by default all of them, with no others started."""
+        if self.runs.pending:
+            yield Batch(np.frombuffer(b"".join(self.runs.pending), "<f8").reshape(-1, self.runs.dimension), purpose)
+
+    def _informative(
+        self, posterior: Posterior, pool: np.ndarray, weights: np.ndarray, count: int, awaited: np.ndarray
+    ) -> np.ndarray:
+        """The points of the pool that most lower its weighted variance, once those `awaited` have been run."""
+        awaited = awaited[-_MOST_AWAITED:]
+        points, weights = np.vstack([awaited, pool]), np.append(np.zeros(len(awaited)), weights)
+        covariance, noise = posterior.covariances(points), float(posterior.noise.sum())
+        return points[most_informative(covariance, noise, weights, count, len(awaited), self.failures.appeal(points))]
