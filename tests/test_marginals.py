@@ -175,7 +175,7 @@ def test_every_coordinate_gives_an_orthonormal_basis_with_exact_derivatives(law)
     for coordinate in families.coordinates(measure):
         for basis in (
             polynomials(measure, 6, coordinate),
-            families.kinked(measure, 4, coordinate, [(measure.median, 1)]),
+            families.kinked(measure, polynomials(measure, 4, coordinate).pieces[0], coordinate, [(measure.median, 1)]),
         ):
             assert_allclose(gram_by_quadrature(law, basis), np.eye(basis.size), atol=1e-8)
             first, second = basis.derivatives(x)

@@ -134,12 +134,12 @@ def _cusp(measure: Measure, knot: float) -> tuple[list[Piece], np.ndarray]:
     return pieces, np.column_stack([np.kron([1, sign], np.eye(7)[quarters]) for quarters, sign in _CUSP_TERMS])
 
 
-def kinked(measure: Measure, degree: int, coordinate: Coordinate, knots: Sequence[tuple[float, int]]) -> Basis:
-    """Polynomials, plus at each knot the one-sided powers from a given order to 3: 0 is a jump and 1 a kink.
+def kinked(measure: Measure, smooth: Piece, coordinate: Coordinate, knots: Sequence[tuple[float, int]]) -> Basis:
+    """The `smooth` polynomials in the coordinate, plus at each knot the one-sided powers from a given order to 3.
 
-    The functions come by increasing order, so that they can be damped like degrees.
+    Order 0 is a jump and 1 a kink. The functions come by increasing order, so that they can be damped like degrees.
     """
-    pieces = [orthonormal_piece(measure, coordinate, degree)]
+    pieces = [smooth]
     blocks, ranks = [np.eye(pieces[0].size)], list(np.arange(pieces[0].size, dtype=float))
     for knot, order in knots:
         if order == CUSP:

@@ -11,11 +11,12 @@ from scipy.special import ndtr, ndtri
 
 from otttn.design.events import Event, branches, complement, deciding, thresholds
 from otttn.design.exploration import MINOR_MODE, HiddenModes, at_rare_levels
-from otttn.design.margins import MarginFit, margin_fit, resampled
+from otttn.design.margins import MarginFit, margin_fit, resampled, tempered
 from otttn.design.probability import FACTORS, Doubts, Estimate, Occurrences, Surrogate
 from otttn.design.runs import CHOICE
 from otttn.design.strategy import Plan, Setting, Strategy
 from otttn.inference.continuation import limited
+from otttn.inference.data import Data
 from otttn.inference.probes import probes_of
 from otttn.learning.many_outputs import joined
 from otttn.learning.records import Outcome, Record
@@ -26,6 +27,8 @@ _SAMPLE = 2000
 _PRESUMED = 1e-5
 # A result warns if more runs would rule out this share of the modes that could hide.
 _UNEXPLORED = 0.3
+# An output is not fitted again while it takes up less than this part of its share of the tolerance.
+_SETTLED = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,13 +94,24 @@ class LimitState(Strategy):
         scales = np.ptp(y, axis=0) + (np.ptp(y, axis=0) == 0)
         return bool(np.any(deciding(event, lambda leaf: leaf.margins(y[:, leaf.output], scales[leaf.output]))[0] < 0))
 
+    def _still_serves(self, view: _View, output: int, x: np.ndarray, y: np.ndarray) -> bool:
+        """Whether an output's fit leaves next to nothing in doubt, and has foretold the new runs."""
+        doubts, share = view.doubts, _SETTLED * self._tolerance / len(view.fits)
+        doubted = doubts.weights @ ((doubts.outputs == output) & (np.abs(doubts.scores) < 2))
+        is_right = np.abs(view.fits[output].misses(x, y)) < 3 * view.surrogate.deviations(output, x) + 1e-8
+        return bool(doubted < share * view.occurrences.probability and is_right.all())
+
     def _fitted(self, keys: list[bytes]) -> _View:
         x, y = self.runs.sample(keys)
         earlier, fits = self._view, []
         is_new = np.array([earlier is not None and key not in earlier.used for key in keys])
-        for output, (values, focus) in enumerate(zip(y.T, self._foci)):
-            surprises = earlier.fits[output].surprises_after(x[is_new], values[is_new]) if earlier else np.empty(0)
+        for output, focus in enumerate(self._foci):
             own = [leaf for leaf in thresholds(self._event) if leaf.output == output]
+            values = tempered(y[:, output], own, self._opening)
+            if earlier and self._still_serves(earlier, output, x[is_new], values[is_new]):
+                fits.append(earlier.fits[output])
+                continue
+            surprises = earlier.fits[output].surprises_after(x[is_new], values[is_new]) if earlier else np.empty(0)
             fits.append(margin_fit(x, values, own, self.law, focus, surprises, self.rng))
         surrogate = Surrogate([fit.posterior for fit in fits], self._points_of, self.law.dimension, self.rng)
         is_likely = np.mean(surrogate.margins(self._event, self.law.draw(_SAMPLE)) < 0) > 0.5
@@ -110,7 +124,7 @@ class LimitState(Strategy):
             # Where all candidates are guessing, the boldest would win. Those places get runs instead.
             self._foci[output] = focus[np.argsort(surrogate.deviations(output, focus))[: 2 * _POOL]]
         worst = max((fit.record for fit in fits), key=lambda record: record.error)
-        self._history.append(replace(worst, complexity=sum(fit.record.complexity for fit in fits)))
+        self._history.append(replace(worst, complexity=sum(fit.record.complexity for fit in fits), runs=len(x)))
         return _View(set(keys), fits, surrogate, rare, doubts, surrogate.occurrences(rare, self._sample_size // 10))
 
     def _estimate(self, view: _View, runs: int) -> Estimate:
@@ -225,8 +239,10 @@ class LimitState(Strategy):
             centre, direction = (
                 np.average(x, 0, found.weights) for x in (self._points_of(found.normals), found.normals)
             )
-        probes = probes_of(self.law, _SAMPLE, self.rng)
-        errors = np.array([fit.error_at(probes) for fit in view.fits])
-        function = limited(joined([fit.under(self.law) for fit in view.fits], errors, self.law), self.law, errors.max())
+        probes, runs = probes_of(self.law, _SAMPLE, self.rng), Data(*self.runs.sample(), np.ones(len(self.runs.values)))
+        errors = np.array([fit.error_at(probes, runs.column(output)) for output, fit in enumerate(view.fits)])
+        # The joint network must stay as accurate as each fit is at its thresholds.
+        finest = np.minimum(errors, [fit.record.error for fit in view.fits])
+        function = limited(joined([fit.under(self.law) for fit in view.fits], finest, self.law), self.law, errors.max())
         outcome = Outcome(function, errors, list(self._history), "automatic")
         return Conclusion(estimates, outcome, centre, direction, self._unexplored(view)[1] < _UNEXPLORED)

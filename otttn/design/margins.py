@@ -25,6 +25,7 @@ from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
 
 _TOLERANCE = 1e-6
+_DWARFING = 20
 
 
 def resampled(x: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -42,6 +43,20 @@ def _tilted(measure: Measure, sample: np.ndarray) -> Measure:
         return 1 + np.exp(np.minimum(scores**2 / 2 - ((scores - centre) / width) ** 2 / 2, 25)) / width
 
     return measure.reweighted(ratio)
+
+
+def tempered(y: np.ndarray, thresholds: Sequence[Threshold], spread: int) -> np.ndarray:
+    """On a side where some values dwarf those of the first `spread` runs, they level off past that usual size.
+
+    The minimum of margins in different units is such an output. Only its sign says much, and that is kept.
+    """
+    values, result = [each.value for each in thresholds], y.copy()
+    for side, bound in ((-1, min(values)), (1, max(values))):
+        usual, excess = np.median(np.abs(y[:spread] - bound)), side * (y - bound)
+        if 0 < _DWARFING * usual < excess.max():
+            far = excess > usual
+            result[far] = bound + side * usual * (2 - usual / excess[far])
+    return result
 
 
 def _yardsticks(process: Process, x: np.ndarray) -> np.ndarray:
@@ -62,9 +77,9 @@ class MarginFit:
         return (y - self.posterior.mean(x)[:, 0]) / self.posterior.scale
 
     def surprises_after(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Each new run is a fair test of this fit."""
+        """Each new run is a fair test of this fit. One batch alone may have gone only where the fit is right."""
         latest = self.misses(x, y) / _yardsticks(self.process, x) if len(x) else []
-        return np.append(latest, self.surprises)[: max(len(x), 8)]
+        return np.append(latest, self.surprises)[: max(2 * len(x), 8)]
 
     def under(self, law: InputLaw) -> TensorFunction:
         """The same function, in bases that are orthonormal under the law."""
@@ -74,11 +89,11 @@ class MarginFit:
         maps = {index: np.linalg.lstsq(new, old, rcond=None)[0] for index, (new, old) in enumerate(tables)}
         return replace(function, tensor=function.tensor.map_inputs(maps), bases=bases)
 
-    def error_at(self, probes: Data) -> float:
+    def error_at(self, probes: Data, runs: Data) -> float:
         """Over the output's deviation. Under the whole law, the fit may be far worse than at the threshold."""
         posterior = self.posterior
         spread = np.sqrt(probes.mean(posterior.variances(probes.x)[:, 0]) + posterior.noise[0])
-        error = max(self.record.error, np.hypot(spread, self.record.training_error))
+        error = max(self.record.error, np.hypot(spread, rms(self.misses(runs.x, runs.y[:, 0]))))
         values = self.misses(probes.x, posterior.mean.offset)
         return float(error / (np.sqrt(probes.mean((values - probes.mean(values)) ** 2) + error**2) or 1.0))
 

@@ -50,6 +50,7 @@ HIGHEST_COPIED_RANK = 24
 COPY_SLICES = 4.0
 MOST_AVERAGED = 10
 ROUNDS = 50
+IDLE_ROUNDS = 6
 PATIENCE = 8
 
 # Probes reach this far into each tail. A share of them is so many times wider than the law in all inputs.

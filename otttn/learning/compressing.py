@@ -47,8 +47,10 @@ def lighter(problem: Problem, tensor: Tensor, level: float, rng: np.random.Gener
     """On a better tree, if one is allowed and found. Singular values far under `level` barely count."""
 
     def width(values: np.ndarray) -> float:
-        ratios = (tuning.MINOR * level / (value + TINY) for value in values[1:].tolist())
-        return 1 + sum(1 / (1 + ratio**tuning.ENVELOPE_POWER) for ratio in ratios)
+        total = 1.0
+        for value in values[1:].tolist():
+            total += 1 / (1 + (tuning.MINOR * level / (value + TINY)) ** tuning.ENVELOPE_POWER)
+        return total
 
     if not problem.constraints.adapt_tree:
         return tensor

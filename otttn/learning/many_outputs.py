@@ -21,11 +21,15 @@ Learn = Callable[[int, Data, Data | None], Candidate]
 
 
 def joined(functions: Sequence[TensorFunction], errors: np.ndarray, law: InputLaw) -> TensorFunction:
+    """Each function moves by an invisible share of its own error, so that an exact one does not swell the others."""
     if len(functions) == 1:
         return functions[0]
-    cut = max(tuning.INVISIBLE * float(np.min(errors[errors > 0], initial=1.0)), tuning.NEGLIGIBLE * ROUNDING)
-    function = side_by_side(functions, law.marginals, cut / np.sqrt(law.dimension))
-    return replace(function, tensor=rounded(function.tensor, cut))
+    errors = np.where(errors > 0, errors, np.min(errors[errors > 0], initial=1.0))
+    cuts = np.resize(np.maximum(tuning.INVISIBLE * errors, tuning.NEGLIGIBLE * ROUNDING), len(functions))
+    cut, factors = cuts.min(), np.minimum(cuts / cuts.min(), 1 / tuning.FINEST)
+    shrunk = [replace(each, tensor=each.tensor.scaled(1 / factor)) for each, factor in zip(functions, factors)]
+    function = side_by_side(shrunk, law.marginals, cut / np.sqrt(law.dimension))
+    return replace(function, tensor=rounded(function.tensor, cut).scaled(factors))
 
 
 def by_components(

@@ -54,8 +54,8 @@ class Menu:
             return self.imposed
         if shape not in self._bases:
             if shape.knots:
-                degree = min(self.basis(Shape(shape.coordinate)).size - 1, tuning.HIGHEST_DEGREE // 2)
-                self._bases[shape] = families.kinked(self.measure, degree, shape.coordinate, shape.knots)
+                smooth = self.basis(Shape(shape.coordinate)).truncated(tuning.HIGHEST_DEGREE // 2 + 1).pieces[0]
+                self._bases[shape] = families.kinked(self.measure, smooth, shape.coordinate, shape.knots)
             else:
                 self._bases[shape] = families.observable(
                     self.measure, polynomials(self.measure, self.degree, shape.coordinate)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -98,11 +99,12 @@ def _knot_variance(problem: Problem, function: TensorFunction, shapes: Sequence[
 
 def _far_variance(problem: Problem, function: TensorFunction) -> float:
     """What the function's variance gets from further out than any probe: moments and indices include it."""
-    total = 0.0
-    for basis, factor, measure in zip(function.bases, input_spectra(function.tensor), problem.law.marginals):
+    total, spectra = 0.0, cache(lambda: input_spectra(function.tensor))
+    for index, (basis, measure) in enumerate(zip(function.bases, problem.law.marginals)):
         x, weights = measure.rule()
         far = np.minimum(np.cumsum(weights), np.cumsum(weights[::-1])[::-1]) < tuning.DEEPEST_LEVEL
-        total += weights[far] @ np.sum((basis.values(x[far])[:, 1:] @ factor[1:]) ** 2, axis=1)
+        if far.any() and basis.size > 1:
+            total += weights[far] @ np.sum((basis.values(x[far])[:, 1:] @ spectra()[index][1:]) ** 2, axis=1)
     return float(total)
 
 

@@ -122,7 +122,7 @@ class Search:
         """
         idle = 0
         for rng in self._rng.spawn(round(effort * tuning.ROUNDS) if self._lineages else 0):
-            if self.is_done or idle >= max(effort * tuning.PATIENCE, 2) or self._work > effort * tuning.MOST_WORK:
+            if self.is_done or idle >= max(effort * tuning.IDLE_ROUNDS, 2) or self._work > effort * tuning.MOST_WORK:
                 break
             before = self._leading
             reach = min(0.5, 2 * tuning.FAR_BEHIND**2 * before) * racing

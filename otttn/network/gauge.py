@@ -46,6 +46,16 @@ def anchored(tensor: Tensor) -> Tensor:
     return _rebased(tensor, split)
 
 
+def _singular_functions(unfolded: np.ndarray, fixed: int) -> tuple[np.ndarray, np.ndarray]:
+    if not fixed:
+        return svd(unfolded)[:2]
+    turn, values = np.eye(len(unfolded), fixed), np.linalg.norm(unfolded[:fixed], axis=1)
+    if len(unfolded) <= fixed:
+        return turn, values
+    u, free, _ = svd(unfolded[fixed:])
+    return np.hstack([turn, np.vstack([np.zeros((fixed, len(free))), u])]), np.append(values, free)
+
+
 def singular_gauge(tensor: Tensor, keep: RankRule | None = None, fixed: int = 0) -> tuple[Tensor, list[np.ndarray]]:
     """Turn each edge of an orthogonalised tensor to its singular functions, and keep `keep(node, values)` of them.
 
@@ -63,11 +73,7 @@ def singular_gauge(tensor: Tensor, keep: RankRule | None = None, fixed: int = 0)
             if child < 0:
                 continue
             unfolded = unfold(cores[node] @ weight, axis).T
-            turn, values = np.eye(len(unfolded), fixed), np.linalg.norm(unfolded[:fixed], axis=1)
-            if len(unfolded) > fixed:
-                u, free, _ = svd(unfolded[fixed:])
-                turn = np.hstack([turn, np.vstack([np.zeros((fixed, len(free))), u])]) if fixed else u
-                values = np.append(values, free)
+            turn, values = _singular_functions(unfolded, fixed)
             rank = len(values) if keep is None else keep(child, values)
             spectra[child], turn = values[:rank], turn[:, :rank]
             weights[child] = qr(unfolded.T @ turn)[1].T if fixed else np.diag(spectra[child])
@@ -101,7 +107,7 @@ def truncated(tensor: Tensor, keep: RankRule) -> Tensor:
 
 def cut_at(tensor: Tensor, cut: float, most: int) -> Tensor:
     """Without the singular values under the cut, and with no rank above `most`."""
-    return truncated(tensor, lambda _, values: int(np.clip(np.sum(values > cut), 1, most)))
+    return truncated(tensor, lambda _, values: min(max(np.count_nonzero(values > cut), 1), most))
 
 
 def rounded(tensor: Tensor, error: float, most: int | None = None) -> Tensor:

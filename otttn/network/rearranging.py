@@ -24,8 +24,9 @@ class _Joint(NamedTuple):
     core: np.ndarray
     edges: tuple[int, ...]
 
-    def turned(self, *edges: int) -> np.ndarray:
-        return self.core.transpose([self.edges.index(edge) for edge in edges])
+    def turned(self, first: int, second: int, third: int) -> np.ndarray:
+        place = self.edges.index
+        return self.core.transpose(place(first), place(second), place(third))
 
     def without(self, *edges: int) -> list[int]:
         return [edge for edge in self.edges if edge not in edges]
@@ -44,7 +45,10 @@ class _Graph:
     centre: int
 
     def across(self, joint: int, edge: int) -> int | None:
-        return next((other for other, (_, edges) in enumerate(self.joints) if edge in edges and other != joint), None)
+        for other, (_, edges) in enumerate(self.joints):
+            if edge in edges and other != joint:
+                return other
+        return None
 
     def path(self, joint: int, end: int) -> list[int]:
         """The edges from one joint to another."""
@@ -70,16 +74,18 @@ class _Graph:
             self.joints[other] = _Joint(along(r, next_core, next_edges.index(edge)), next_edges)
             self.centre = other
 
-    def storage(self) -> float:
-        widths = self.widths
-        return sum(widths[a] * widths[b] * widths[c] for _, (a, b, c) in self.joints)
+    def storage(self, *joints: int) -> float:
+        """Of those joints, or of all."""
+        widths, total = self.widths, 0.0
+        for joint in joints or range(len(self.joints)):
+            a, b, c = self.joints[joint].edges
+            total += widths[a] * widths[b] * widths[c]
+        return total
 
-    def slid(self, branch: int, edge: int, towards: int, error: float, width: Width) -> _Graph:
-        """The graph once the centre's `branch` has crossed `edge` and joined the next joint's edge `towards`."""
-        other = self.across(self.centre, edge)
-        assert other is not None
+    def slid(self, branch: int, edge: int, other: int, towards: int, error: float, width: Width) -> _Graph:
+        """The graph once the centre's `branch` has crossed `edge` and joined the `other` joint's edge `towards`."""
         here, there = self.joints[self.centre], self.joints[other]
-        (behind,), (beside,) = here.without(branch, edge), there.without(edge, towards)
+        behind, beside = sum(here.edges) - branch - edge, sum(there.edges) - edge - towards
         left, right = here.turned(behind, branch, edge), there.turned(edge, beside, towards)
         merged = left.reshape(-1, len(right)) @ right.reshape(len(right), -1)
         merged = merged.reshape(*left.shape[:2], *right.shape[1:]).transpose(0, 2, 1, 3)
@@ -94,16 +100,18 @@ class _Graph:
     def placements(self, branch: int, error: float, width: Width) -> Iterator[tuple[float, _Graph]]:
         """The centre's branch moved to each edge nearby, short of where the storage has grown too far."""
         start = self.storage()
-        stack = [(self, edge, 0) for edge in self.joints[self.centre].without(branch)]
+        stack = [(self, start, edge, 0) for edge in self.joints[self.centre].without(branch)]
         while stack:
-            graph, edge, distance = stack.pop()
-            other = graph.across(graph.centre, edge)
-            for towards in [] if other is None else graph.joints[other].without(edge):
-                moved = graph.slid(branch, edge, towards, error, width)
-                storage = moved.storage()
+            graph, before, edge, distance = stack.pop()
+            if (other := graph.across(graph.centre, edge)) is None:
+                continue
+            rest = before - graph.storage(graph.centre, other)
+            for towards in graph.joints[other].without(edge):
+                moved = graph.slid(branch, edge, other, towards, error, width)
+                storage = rest + moved.storage(graph.centre, other)
                 yield storage, moved
                 if distance < _RADIUS and storage < start * (1 + 6 / len(self.joints)):
-                    stack.append((moved, towards, distance + 1))
+                    stack.append((moved, storage, towards, distance + 1))
 
 
 def binarised(tensor: Tensor) -> Tensor:
@@ -153,7 +161,7 @@ def _closed(graph: _Graph, leaves: dict[int, np.ndarray], like: Tree | None = No
     for joint, edge in queue:
         if joint is not None:
             edges = graph.joints[joint].without(edge)
-            below[edge] = graph.joints[joint].turned(*edges, edge), edges
+            below[edge] = graph.joints[joint].turned(edges[0], edges[1], edge), edges
             queue += [(graph.across(joint, child), child) for child in edges]
     first = {index: index for index in leaves}
     nested: dict[int, object] = dict(first)
@@ -213,7 +221,9 @@ def on_tree(tensor: Tensor, tree: Tree, error: float) -> Tensor:
         start, end = (next(j for j in unplaced if edge in graph.joints[j].edges) for edge in (branch, goal))
         graph.centre_on(start)
         for edge, towards in pairwise([*graph.path(start, end), goal]):
-            graph = graph.slid(branch, edge, towards, error, len)
+            other = graph.across(graph.centre, edge)
+            assert other is not None
+            graph = graph.slid(branch, edge, other, towards, error, len)
         names[tree.dimension + node] = graph.joints[start].without(branch, goal)[0]
         unplaced.remove(start)
     return _closed(graph, leaves, tree)

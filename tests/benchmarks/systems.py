@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import otttn
 
-DRAWS = 400_000
+DRAWS = 2_000_000
 
 
 def random_mode(rng, dimension):
