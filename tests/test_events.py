@@ -208,14 +208,23 @@ def test_a_journal_serves_another_threshold_and_a_sensitivity_study(tmp_path):
     assert len(calls) == result.getCallsNumber()
 
 
-def test_the_margins_of_a_version_1_journal_are_not_read_as_outputs(tmp_path, fixture_copy):
+def test_the_margins_of_a_version_1_journal_are_not_read_as_outputs(fixture_copy):
     """The file is from release 0.2.0, for this union at a limit of 2."""
     journal, y = fixture_copy("margins1.journal"), outputs(lambda u, v: u + v, ot.Normal(2))
-    with pytest.warns(otttn.AccuracyWarning, match="kept the event's margin"):
+    with pytest.warns(otttn.AccuracyWarning, match="kept an event's margin"):
         result = estimated(ot.UnionEvent([over(y, 0, 4.0), under(y, 0, -4.0)]), Journal=journal)
     assert result.getProbabilityEstimate() == pytest.approx(2 * ndtr(-4 / 2**0.5), rel=0.1)
     with closing(sqlite3.connect(journal)) as connection:
         assert connection.execute("SELECT count(*) FROM margins").fetchone() == (20,)
+
+
+def test_a_version_1_journal_of_one_output_still_serves_it(fixture_copy):
+    """The file is from release 0.2.0, for this event at a limit of 2, and holds 15 runs."""
+    calls, journal = [], fixture_copy("marginal1.journal")
+    for limit in (2.0, 4.0):
+        result = estimated(over(outputs(lambda u, v: [u, u + v], ot.Normal(2), calls), 1, limit), Journal=journal)
+        assert result.getProbabilityEstimate() == pytest.approx(ndtr(-limit / 2**0.5), rel=0.1)
+        assert result.getCallsNumber() == 15 + len(calls)
 
 
 def test_the_usual_getters():

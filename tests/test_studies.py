@@ -103,6 +103,21 @@ def test_old_runs_are_the_start_and_raise_no_warning():
     assert_array_equal(algorithm.getResult().getInputSample()[:40], x)
 
 
+def test_a_budget_under_the_old_runs_is_said():
+    algorithm = study(pointwise(smooth, []), MaximumCallsNumber=30)
+    algorithm.tell(*Problem(cube(3), smooth).sample(40))
+    with pytest.warns(AccuracyWarning, match="also counts the 40 runs"):
+        algorithm.run()
+
+
+def test_dependent_levels_are_only_combined_as_the_law_does():
+    support = [[a, b, c] for a in range(5) for b in range(a + 1) for c in np.linspace(0, 1, 40)]
+    law = ot.FiniteDiscreteDistribution(support, [0.2**a for a, _, _ in support])
+    x = np.array(study(None, law).ask(30))
+    assert np.all(x[:, 1] <= x[:, 0])
+    assert set(x[:, 0]) == set(range(5))
+
+
 def test_what_cannot_be_told_is_named():
     algorithm = study(None)
     algorithm.tell([0.1, 0.2, 0.3], 1.0)
@@ -322,6 +337,23 @@ def test_changed_code_under_a_journal_is_noticed(tmp_path):
     ):
         with pytest.warns(AccuracyWarning, match="code has changed"):
             run(source)
+
+
+def test_runs_that_ctrl_c_left_under_way_are_not_made_again():
+    calls, release = [], threading.Event()
+
+    def interrupt():
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+
+    with ThreadPoolExecutor(2) as executor:
+        model = pointwise(lambda x: release.wait(100) * smooth(x), calls)
+        algorithm = study(model, Executor=executor, MaximumCallsNumber=30, StopCallback=interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            algorithm.run()
+        algorithm.setStopCallback(release.set)
+        algorithm.run()
+    assert len(set(calls)) == len(calls) == 30
 
 
 def test_one_slow_run_holds_nobody_up():

@@ -12,7 +12,7 @@ import openturns as ot
 
 from otttn.api.running.introspection import as_function, evaluation_of, formulas_of
 from otttn.api.running.simulator import Simulator
-from otttn.design.events import Event, System, Threshold, thresholds
+from otttn.design.events import Event, System, Threshold
 
 
 # One output of a stage of the simulator, or a formula of such outputs.
@@ -177,14 +177,14 @@ def _evaluated(formula: ot.Function, arguments: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class EventParts:
-    """`is_plain` if the event is one threshold on the one output of its function, with nothing in between."""
+    """`names` are those of the quantities, and `quantity` tells a journal what the event reads."""
 
     simulator: Simulator | None
     distribution: ot.Distribution
     event: Event
     read: Callable[[np.ndarray], np.ndarray] = np.asarray
     names: Sequence[str] | None = None
-    is_plain: bool = True
+    quantity: list[str] | None = None
 
 
 def parts_of(event: Any) -> EventParts:
@@ -199,5 +199,10 @@ def parts_of(event: Any) -> EventParts:
     except (AttributeError, RuntimeError) as error:
         raise TypeError(f"The event is not one on a function of ot.RandomVector(distribution): {error}") from error
     read = Reading.of(list(walk.quantities), walk.simulator)
-    is_plain = len(thresholds(tree)) == len(walk.simulator.output_names) == 1 and read.parts == [0]
-    return EventParts(walk.simulator, distribution, tree, read, list(walk.quantities.values()), is_plain)
+    names = list(walk.quantities.values())
+    quantity: list[str] | None = None
+    if isinstance(tree, System):
+        quantity = []
+    elif read.parts != [0] or len(walk.simulator.output_names) > 1:
+        quantity = [names[0], repr(next(iter(walk.quantities)))]
+    return EventParts(walk.simulator, distribution, tree, read, names, quantity)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -191,7 +191,7 @@ class TreeTensorReliabilityAlgorithm(ModelCaller):
         return algorithm
 
     def _begin(self, parts: EventParts, event: ot.RandomVector | None) -> None:
-        super().__init__(parts.simulator, parts.distribution, parts.read, parts.is_plain)
+        super().__init__(parts.simulator, parts.distribution, parts.read, parts.quantity)
         as_integer(self._distribution.getDimension(), "number of inputs", 1, MOST_INPUTS)
         as_integer(len(thresholds(parts.event)), "number of thresholds in the event", 1, MOST_THRESHOLDS)
         self._parts, self._event, self._tolerance = parts, event, 0.1
@@ -217,13 +217,21 @@ class TreeTensorReliabilityAlgorithm(ModelCaller):
         return self._tolerance
 
     def _strategy(self, setting: Setting) -> LimitState:
+        as_integer(len(setting.runs), "number of runs in a reliability study", 0, MOST_RUNS)
         scores = NormalScores(self._distribution)
         size = max(_SAMPLED_VALUES[scores.is_normal] // max(scores.dimension, 8), 10_000)
 
         def report(estimate: Estimate) -> None:
             self._show(f"probability {_shown(estimate.probability, 3)}")
 
-        return LimitState(setting, self._parts.event, scores.from_independent, self._tolerance, size, report)
+        return LimitState(
+            replace(setting, budget=min(setting.budget, MOST_RUNS)),
+            self._parts.event,
+            scores.from_independent,
+            self._tolerance,
+            size,
+            report,
+        )
 
     def _doubts(self, conclusion: Conclusion) -> list[str]:
         estimate = conclusion.estimates[-1]

@@ -14,9 +14,10 @@ from otttn.analysis.grouping import by_input
 from otttn.analysis.moments import exact_moments
 from otttn.analysis.sobol import VarianceShares
 from otttn.api.arguments import as_integer
-from otttn.api.laws.marginals import law_of
+from otttn.api.laws.marginals import law_of, sampler_of
 from otttn.api.pictures.display import listed
 from otttn.bases.law import InputLaw
+from otttn.inference import tuning
 from otttn.inference.conditioning import posterior_with
 from otttn.inference.data import Data
 from otttn.inference.posterior import Posterior
@@ -26,10 +27,6 @@ from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
 
 _POOR_ERROR = 0.1**0.5
-# A design is blamed once what it cannot see is this share of the squared error, and this large.
-_UNSEEN_SHARE = 0.3
-_LEAST_UNSEEN = 0.03
-_LEAST_BLAME = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +53,8 @@ class Study:
     def with_warnings(self, tolerance: float | None) -> Study:
         reasons, worst = list(self.warnings), int(np.argmax(self.errors))
         error, name = self.errors[worst], self.output_names[worst]
-        unseen = self.given.unseen_by_input(worst) if self.given else np.zeros(1)
-        if unseen.sum() > max(_UNSEEN_SHARE * error**2, _LEAST_UNSEEN**2):
-            order = np.argsort(-unseen, kind="stable")[: np.count_nonzero(unseen > _LEAST_BLAME * unseen.max())]
+        if order := self.under_sampled:
+            unseen = self.unseen(worst)
             reasons.append(
                 f"The design under-samples {listed([self.input_names[index] for index in order])}: the runs cannot "
                 f"show what {name} does between their levels, past their range or as they vary together. That is "
@@ -75,6 +71,18 @@ class Study:
                 f"The tolerance of {tolerance:.2g} was missed: the estimated error of {name} is {error:.2g}."
             )
         return replace(self, warnings=tuple(reasons))
+
+    def unseen(self, output: int) -> np.ndarray:
+        """The variance that the design cannot see, by input. Errors that came without a posterior have no such part."""
+        return self.given.unseen_by_input(output) if self.given else np.zeros(len(self.input_names))
+
+    @cached_property
+    def under_sampled(self) -> list[int]:
+        """The inputs to blame, the worst first, if the design causes a good part of the largest error."""
+        unseen = self.unseen(int(np.argmax(self.errors)))
+        if unseen.sum() <= max(tuning.MINOR * self.errors.max() ** 2, tuning.LEAST_UNSEEN**2):
+            return []
+        return np.argsort(-unseen, kind="stable")[: np.count_nonzero(unseen > tuning.INVISIBLE * unseen.max())].tolist()
 
     @property
     def mode_names(self) -> list[str]:
@@ -102,7 +110,8 @@ class Study:
         if self.given:
             return self.given
         rng = np.random.default_rng(0)
-        return posterior_with(self.function, self.runs, law_of(self.distribution, rng), self.errors, rng)
+        law = replace(self.law, draw=sampler_of(self.distribution, rng))
+        return posterior_with(self.function, self.runs, law, self.errors, rng)
 
     @cached_property
     def _shares(self) -> dict[int, VarianceShares]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,16 @@ from otttn.api.pictures import graphs
 from otttn.api.pictures.display import Summarised, Summary, progress_bar
 from otttn.api.result import TreeTensorResult, study_of
 from otttn.api.study import Study
+from otttn.inference import tuning
 from otttn.inference.preparation import normal_scores, twins
 
 
 def _groups(study: Study) -> tuple[np.ndarray, str]:
     """A number for each run, the same for those that would vouch for one another, and what they are."""
-    runs, unseen = study.runs, study.posterior.unseen_by_input(int(np.argmax(study.errors)))
+    runs, unseen = study.runs, study.unseen(int(np.argmax(study.errors)))
     scores = normal_scores(study.law, runs.x)
     copies = np.unique(twins(scores), return_inverse=True)[1]
-    for index in np.argsort(-unseen)[: np.count_nonzero(unseen > study.errors.max() ** 2 / (3 * len(unseen)))]:
+    for index in np.argsort(-unseen)[: np.count_nonzero(unseen > tuning.MINOR * study.errors.max() ** 2 / len(unseen))]:
         levels = np.unique(scores[:, index].round(3), return_inverse=True)[1]
         # On a grid, the other runs at a level tell all that a single run there could.
         if 0 < levels.max() < copies.max() / 3 and not study.law.marginals[index].is_discrete:
@@ -97,7 +99,7 @@ class TreeTensorValidation(Summarised, ot.MetaModelValidation):
         It is no less than the error in what the design cannot see, which no part of its runs could show.
         """
         study = self._study
-        unseen = [study.posterior.unseen_by_input(k).sum() ** 0.5 for k in range(len(study.errors))]
+        unseen = [study.unseen(k).sum() ** 0.5 for k in range(len(study.errors))]
         return ot.Point(np.maximum(study.errors_of(self._predictions), unseen))
 
     def computeR2Score(self) -> ot.Point:
@@ -113,12 +115,14 @@ class TreeTensorValidation(Summarised, ot.MetaModelValidation):
         observed, predicted = self._study.runs.y[:, output], self._predictions[:, output]
         return graphs.predictions(observed, predicted, names[output], "held-out runs")
 
+    @cached_property
+    def _held_out(self) -> str:
+        return _groups(self._study)[1]
+
     def _summary(self) -> Summary:
         rows = [
             [name, f"{error:.2g}", f"{1 - error**2:.6f}", f"{own:.2g}"]
             for name, error, own in zip(self._study.output_names, self.getErrorEstimate(), self._study.errors)
         ]
         header = ["output", "held-out error", "Q2", "the result's own estimate"]
-        return Summary(
-            "Cross-validation", {"folds": str(self._folds), "held out": _groups(self._study)[1]}, header, rows
-        )
+        return Summary("Cross-validation", {"folds": str(self._folds), "held out": self._held_out}, header, rows)

@@ -11,6 +11,8 @@ from otttn.design.approximation import EXACT, Approximation, check_size
 from otttn.design.runs import CHECK, CHOICE
 from otttn.design.strategy import Plan
 from otttn.hopca.algorithm import Hopca, HopcaOptions
+from otttn.inference import tuning
+from otttn.inference.probes import probes_of
 from otttn.learning.alternating.sweeps import LARGEST_SOLVE
 from otttn.learning.records import Outcome, Record
 from otttn.network.constraints import Constraints
@@ -135,5 +137,10 @@ class Accuracy(Approximation):
         refit = self._fitted(0.3 if self._meets(checked) else 0.8, fresh=not self._meets(checked))
         surprise = np.clip(checked.errors / np.maximum(before.errors, 1e-300), 1, 10)
         errors = np.maximum(refit.errors, np.minimum(refit.errors * np.sqrt(surprise), checked.errors))
+        # Two fits further apart than their errors allow cannot both be right, and share the excess.
+        probes = probes_of(self.law, tuning.LAST_PROBES, self.rng)
+        distances = probes.mean(self._squared_errors(refit.function, probes.x, checked.function(probes.x)))
+        excess = np.maximum(np.minimum(distances, 1) - tuning.MARGIN * (errors**2 + checked.errors**2), 0) / 2
+        errors, checked = np.sqrt(errors**2 + excess), replace(checked, errors=np.sqrt(checked.errors**2 + excess))
         acceptable = self._goal if self._meets(checked) else 1.5 * checked.errors.max()
         return replace(refit, errors=errors) if errors.max() <= acceptable else checked

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +23,7 @@ from otttn.learning.alternating.algorithm import LearningOptions
 from otttn.learning.automatic import Learner
 from otttn.learning.fitting import concluded, learned
 from otttn.learning.records import Outcome, Record, Report, ignore
+from otttn.linear.precision import TINY
 from otttn.network.constraints import Constraints, CoreTooLarge
 from otttn.network.function import TensorFunction
 
@@ -29,6 +31,7 @@ EXACT = 1e-9
 _POOL = 1200
 _MOST_CHOSEN = 400
 _SAMPLE = 4000
+_REMEMBERED = 4
 # No level this unlikely is run for its own sake.
 _RAREST_LEVEL = 1e-6
 
@@ -66,6 +69,7 @@ class Approximation(Strategy):
         self._fresh_at = 0
         self._posterior: Posterior | None = None
         self._used: set[bytes] = set()
+        self._functions: deque[TensorFunction] = deque(maxlen=_REMEMBERED)
         self._final: tuple[int, Outcome] | None = None
 
     @abstractmethod
@@ -102,14 +106,36 @@ class Approximation(Strategy):
         moved = moved[: len(points) - len(kept)]
         return np.vstack([moved, points[: len(points) - len(moved)]])
 
+    def _disputed(self, count: int) -> Data:
+        """Points of the law, half of them where the last fit departs from those before it, and their weights.
+
+        That is where it has learned from few runs, and may only have been lucky.
+        """
+        probes, shares = probes_of(self.law, max(_SAMPLE, 4 * count), self.rng), []
+        values = [function(probes.x) / self._units.scale for function in self._functions] if self._units else []
+        for earlier in values[:-1]:
+            squares = np.sum((values[-1] - earlier) ** 2, axis=1) * probes.weights + TINY
+            shares.append(squares / squares.mean())
+        density = 1 + (np.mean(shares, axis=0) if shares else np.zeros(len(probes)))
+        # Evenly along the ranking by density, so that even a few points have both halves.
+        order = np.argsort(density)
+        places = np.searchsorted(
+            np.cumsum(density[order]) / density.sum(), (np.arange(count) + self.rng.random()) / count
+        )
+        rows = self.rng.permutation(np.unique(order[places.clip(max=len(order) - 1)]))
+        return Data.at(probes.x[rows], (probes.weights / density)[rows])
+
     def more(self, count: int) -> np.ndarray:
-        """A part of the batch is spread out, in case the posterior misses something: more, the poorer the fit."""
+        """The posterior may miss something, so the poorer the fit, the more points are drawn where fits disagree."""
         chosen = np.empty((0, self.law.dimension))
         if self._posterior is not None:
             share = 0.8 * np.clip(1.2 - 2 * self._posterior.errors.max(), 0, 1)
             size, pool = min(int(share * count + self.rng.random()), _MOST_CHOSEN), probes_of(self.law, _POOL, self.rng)
             awaited = self.runs.points(key for key in self.runs.table if key not in self._used)
             chosen = self._informative(self._posterior, pool.x, pool.weights, size, awaited)
+            if len(self._functions) > 1 and count > size:
+                disputed = self._disputed(count - size).x
+                chosen = np.vstack([chosen, self.failures.avoided(disputed, disputed[:0])])
         return self._with_rare_levels(np.vstack([chosen, self._spread(count - len(chosen))]))
 
     def _deviations(self, function: TensorFunction) -> np.ndarray:
@@ -150,6 +176,7 @@ class Approximation(Strategy):
             return None
         except StopIteration as finished:
             function = finished.value
+        self._functions.clear()
         self._used, errors = set(self.runs.values), algorithm.own_errors(function)
         fitted = set(keys_of(algorithm.fitted_points))
         x, y = self.runs.sample([key for key in self.runs.successes() if key not in fitted])
@@ -180,11 +207,11 @@ class Approximation(Strategy):
         They are random, and unless their number is set, also in the corners and at the levels not yet visited.
         """
         count = max(size, check_size(len(self.runs)))
-        probes = probes_of(self.law, 2 * count, self.rng)
-        points = self.failures.viable(probes.x)[:count]
+        probes = self._disputed(count)
+        points = self.failures.viable(probes.x)
         if not size:
             visited, least = self.runs.points(self.runs.table), max(self._goal**2, _RAREST_LEVEL)
-            levels = at_rare_levels(self.law, visited, least, probes.x[count:])
+            levels = at_rare_levels(self.law, visited, least, self._spread(count))
             points = np.vstack([points, self.failures.viable(np.vstack([levels, self._corners]))])
         weights = dict(zip(keys_of(probes.x), probes.weights))
         yield from self._added(points, CHECK)
@@ -211,5 +238,6 @@ class Approximation(Strategy):
             outcome = learned(runs.data, self.law, self._constraints, LearningOptions(method), self.rng, ignore)
         are_chosen = any(run.purpose != TOLD for run in self.runs.table.values())
         outcome = concluded(outcome, runs, self.law, self.rng, are_chosen)
+        self._functions.append(outcome.function)
         self._posterior, self._used = outcome.posterior, set(self.runs.values)
         return self._recorded("fit", outcome)

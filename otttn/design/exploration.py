@@ -33,7 +33,17 @@ def at_rare_levels(law: InputLaw, x: np.ndarray, least: float, places: np.ndarra
             atoms, visits = atoms[likely], np.clip(_MOST_LEVELS // np.count_nonzero(likely) - 1, 1, _VISITS)
             gap = np.diff(np.sort(measure.atoms)).min(initial=measure.spread) / 2 if measure.is_discrete else 0.0
             seen = np.sum(np.abs(x[:, index, None] - atoms) <= gap, axis=0)
-            wanted[index] = np.concatenate([atoms[seen <= visit] for visit in range(visits)])
+            if np.any(seen < visits):
+                wanted[index] = np.concatenate([atoms[seen <= visit] for visit in range(visits)])
+    if wanted and not law.independent:
+        # Levels cannot then be combined at will, so the points are the law's own.
+        sample = law.draw(5 * _SAMPLE)
+        rows = [
+            np.flatnonzero(sample[:, index] == level)[:count]
+            for index, levels in wanted.items()
+            for level, count in zip(*np.unique(levels, return_counts=True))
+        ]
+        return sample[np.unique(np.concatenate([np.empty(0, int), *rows]))]
     points = np.resize(places, (max(map(len, wanted.values()), default=0), law.dimension))
     for index, levels in wanted.items():
         points[: len(levels), index] = levels

@@ -15,13 +15,17 @@ TOLD, CHOICE, CHECK, PASS, TRIAL = "told", "choice", "check", "pass", "trial"
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`y` holds the simulator's outputs, or None while it is under way. `cause` is the error that it raised."""
+    """`y` holds the simulator's outputs, or None while it is under way. `cause` is the error that it raised.
+
+    Of a run from a journal of format 1, only the `values` that the study fits may be known.
+    """
 
     x: np.ndarray
     batch: int
     purpose: str
     y: np.ndarray | None = None
     cause: str = ""
+    values: np.ndarray | None = None
 
 
 def keys_of(points: np.ndarray) -> list[bytes]:
@@ -59,7 +63,7 @@ class Runs:
         return Runs(self.dimension, self._read)
 
     def put(self, key: bytes, run: Run) -> None:
-        values = None if run.y is None else self._read(run.y)
+        values = run.values if run.y is None or run.values is not None else self._read(run.y)
         self.table[key], self.unsaved[key] = run, None
         for group in (self.pending, self.failed, self.values):
             group.pop(key, None)
@@ -109,7 +113,8 @@ class Runs:
         keys = keys_of(x)
         told = {key: own for own, run in self.table.items() for key in keys_of(run.x[None])}
         keys = [key if key in self.table else told.get(key, key) for key in keys]
-        named, matches = set(keys), {}
+        named = set(keys)
+        matches: dict[bytes, bytes] = {}
         strangers = {key: row for row, key in enumerate(keys) if key not in self.table}
         open_keys = [key for key in self.pending if key not in named]
         if strangers and open_keys:

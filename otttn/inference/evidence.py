@@ -18,7 +18,7 @@ class Evidence:
     `chosen` counts the coefficients that were picked on the runs and `tuned` the smooth parameters
     tuned on them; leave-one-out takes both as given. `checked` is an error from whole refits.
     `gap` is the distance of a copy from the model that all this is about, and `rivalry` that of a
-    search's winner from the candidates that score nearly as well.
+    function from others that the runs like nearly as well.
     """
 
     left_out: np.ndarray

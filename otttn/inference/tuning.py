@@ -121,6 +121,8 @@ FLATTENING = 0.28
 CURVATURE = 0.06
 POOLING = 0.3
 UNSEEN_WIDTH = 3.0
+# No design is blamed for an error under this.
+LEAST_UNSEEN = 0.03
 
 # The largest share of an error that is taken for noise.
 WHITEST = 0.995

@@ -90,4 +90,6 @@ def averaged(
             best = replace(best, origin="average", function=function, evidence=evidence)
     trust = np.array([each.error + TINY for each in close]) ** -2
     rivalry = np.sqrt(np.average(probes.mean(((values - centre) ** 2).T), weights=trust))
-    return replace(best, error=best.own, evidence=replace(best.evidence, rivalry=float(rivalry)))
+    return replace(
+        best, error=best.own, evidence=replace(best.evidence, rivalry=max(float(rivalry), best.evidence.rivalry))
+    )

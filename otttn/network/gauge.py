@@ -63,7 +63,7 @@ def singular_gauge(tensor: Tensor, keep: RankRule | None = None, fixed: int = 0)
     they are, and get their own norm in place of a singular value.
     """
     tree, cores = tensor.tree, list(tensor.cores)
-    spectra = [np.ones(tensor.outputs)] * len(cores)
+    spectra: list[np.ndarray] = [np.ones(tensor.outputs)] * len(cores)
     # weights[node] @ weights[node].T is the Gram matrix of what multiplies the node's functions.
     weights = {tree.root: np.eye(tensor.outputs)}
     for node in reversed(range(len(cores))):

@@ -52,9 +52,14 @@ class Opening:
 
 @dataclass(frozen=True)
 class Journal:
-    """An SQLite file. Each use has its own connection, so threads and processes can share it."""
+    """An SQLite file. Each use has its own connection, so threads and processes can share it.
+
+    Unless the study fits the simulator's outputs as they are, `quantity` is the name and a description of the one
+    quantity that it fits, or empty for a system.
+    """
 
     path: str
+    quantity: list[str] | None = None
 
     @contextmanager
     def _transaction(self, patience: float = PATIENCE) -> Iterator[sqlite3.Connection]:
@@ -65,24 +70,30 @@ class Journal:
         except sqlite3.DatabaseError as error:
             raise JournalError(f"The journal {self.path} cannot be used: {error}.") from error
 
-    def _upgraded(self, connection: sqlite3.Connection, recorded: dict[str, Any], is_plain: bool) -> list[str]:
-        """Version 1 held an event's margin in place of the outputs, unless those were one and the same."""
+    def _upgrade(self, connection: sqlite3.Connection, recorded: dict[str, Any], problem: dict[str, Any]) -> list[str]:
+        """Format 1 held what an event compared with its threshold, and for a system that was a margin."""
         connection.execute("ALTER TABLE runs RENAME TO margins")
         for table in _TABLES:
             connection.execute(table)
-        if is_plain:
+        # A system's margin was one output, with no formula of its own.
+        is_same = not any(_differs(recorded[each], problem.get(each, recorded[each])) for each in _OF_THE_MODEL)
+        if self.quantity is None or len(recorded["output names"]) > 1 or (recorded["formulas"] and is_same):
             connection.execute("INSERT INTO points SELECT x, 0, ? FROM margins ORDER BY rowid", (TOLD,))
             connection.execute("INSERT INTO runs SELECT x, y, x, '' FROM margins ORDER BY rowid")
             connection.execute("DROP TABLE margins")
             return []
+        names = recorded["output names"]
         for aspect in _OF_THE_MODEL:
-            recorded.pop(aspect, None)
+            del recorded[aspect]
+        if self.quantity[:1] == names:
+            recorded["margins of"] = self.quantity
+            return []
         return [
-            f"The journal {self.path} is of format 1, which kept the event's margin and not the simulator's outputs. "
-            "Those runs cannot serve, and now stand in its table named margins."
+            f"The journal {self.path} is of format 1, which kept an event's margin and not the simulator's outputs. "
+            "Those runs cannot serve this event, and now stand in its table named margins."
         ]
 
-    def open(self, problem: dict[str, Any], code: dict[str, str], seed: int, is_plain: bool) -> Opening:
+    def open(self, problem: dict[str, Any], code: dict[str, str], seed: int) -> Opening:
         """Creates the file if it is new; `seed` counts only then. An aspect that either side lacks is not compared."""
         with self._transaction() as connection:
             if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
@@ -98,12 +109,8 @@ class Journal:
                     f"The journal {self.path} has format {version}, newer than this release's {FORMAT_VERSION}."
                 )
             text, seed = connection.execute("SELECT problem, seed FROM study").fetchone()
-            recorded, reasons = json.loads(text), []
-            if version == 1:
-                # No margin of a system had formulas of its own.
-                is_named = bool(recorded["formulas"]) or len(recorded["output names"]) > 1
-                is_same = not any(_differs(recorded[each], problem.get(each, recorded[each])) for each in _OF_THE_MODEL)
-                reasons = self._upgraded(connection, recorded, is_plain or (is_named and is_same))
+            recorded = json.loads(text)
+            reasons = self._upgrade(connection, recorded, problem) if version == 1 else []
             for aspect in (each for each in problem if each in recorded and each != "told names"):
                 if _differs(recorded[aspect], problem[aspect]):
                     raise ValueError(f"The journal {self.path} belongs to a different problem: it has other {aspect}.")
@@ -128,7 +135,12 @@ class Journal:
             query = (
                 "SELECT key, batch, purpose, x, y, cause FROM points LEFT JOIN runs USING (key) ORDER BY points.rowid"
             )
-            rows = connection.execute(query).fetchall()
+            rows, margins = connection.execute(query).fetchall(), []
+            recorded = json.loads(connection.execute("SELECT problem FROM study").fetchone()[0])
+            if self.quantity and recorded.get("margins of") == self.quantity:
+                margins = connection.execute("SELECT x, y FROM margins ORDER BY rowid").fetchall()
+        for x, y in margins:
+            runs.put(x, Run(_floats(x), 0, TOLD, np.full(recorded["numbers of outputs"], np.nan), values=_floats(y)))
         for key, batch, purpose, x, y, cause in rows:
             if key not in runs.table or (y is not None and key not in runs.values and key not in runs.unsaved):
                 runs.put(key, Run(_floats(x or key), batch, purpose, None if y is None else _floats(y), cause or ""))
@@ -136,7 +148,7 @@ class Journal:
 
     def write(self, rows: Iterable[tuple[bytes, Run]], patience: float = PATIENCE) -> None:
         with self._transaction(patience) as connection:
-            for key, run in rows:
+            for key, run in (row for row in rows if row[1].values is None):
                 connection.execute("INSERT OR IGNORE INTO points VALUES (?, ?, ?)", (key, run.batch, run.purpose))
                 if run.y is not None:
                     x, y = (each.astype("<f8").tobytes() for each in (run.x, run.y))

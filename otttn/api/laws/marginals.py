@@ -93,12 +93,16 @@ def is_independent(distribution: ot.Distribution) -> bool:
     return distribution.getDimension() == 1 or distribution.hasIndependentCopula()
 
 
-def law_of(distribution: ot.Distribution, rng: np.random.Generator) -> InputLaw:
+def sampler_of(distribution: ot.Distribution, rng: np.random.Generator) -> Callable[[int], np.ndarray]:
     def draw(count: int) -> np.ndarray:
         with own_random_stream(int(rng.integers(2**31 - 1))):
             return np.array(distribution.getSample(count))
 
+    return draw
+
+
+def law_of(distribution: ot.Distribution, rng: np.random.Generator) -> InputLaw:
     marginals = [
         measure_of(as_distribution(distribution.getMarginal(index))) for index in range(distribution.getDimension())
     ]
-    return InputLaw(marginals, draw, is_independent(distribution))
+    return InputLaw(marginals, sampler_of(distribution, rng), is_independent(distribution))

@@ -46,12 +46,12 @@ class ModelCaller(Verbose):
         simulator: Simulator | None,
         distribution: ot.Distribution,
         read: Callable[[np.ndarray], np.ndarray] = np.asarray,
-        is_plain: bool = True,
+        quantity: list[str] | None = None,
     ) -> None:
         self._distribution, self._simulator = as_distribution(distribution), simulator
         names = list(self._distribution.getDescription()), simulator.input_names if simulator else None
         self._input_names = input_names(self._distribution.getDimension(), *names)
-        self._ledger = Ledger(simulator, self._distribution, self._input_names, read, is_plain)
+        self._ledger = Ledger(simulator, self._distribution, self._input_names, read, quantity)
         self._budget: int | None = None
         self._batch_size: int | None = None
         self._executor: Executor | None = None
@@ -61,12 +61,13 @@ class ModelCaller(Verbose):
         self._progress_callback: Callable[[float], Any] | None = None
         self._live: tuple[Any, Loop] | None = None
         self._concluded: tuple[Any, Any] | None = None
+        self._pool: Pool | None = None
         self._bar: Any = None
         self._seconds = 0.0
 
     def __getstate__(self) -> dict[str, Any]:
         """A plan under way cannot be copied, and is found again from the runs."""
-        return {**vars(self), "_live": None}
+        return {**vars(self), "_live": None, "_pool": None}
 
     def getDistribution(self) -> ot.Distribution:
         return as_distribution(self._distribution)
@@ -224,10 +225,13 @@ class ModelCaller(Verbose):
         ledger, runs = self._ledger, self._ledger.runs
         workers = Workers(simulator, self.getBlockSize())
         if self._executor is not None:
-            workers = Pool(simulator, self.getBlockSize(), self._executor, self._batch_size, ledger.arrived)
-        keys = list(runs.pending)[: max(budget - runs.settled, 0)]
+            settings = simulator, self.getBlockSize(), self._executor, self._batch_size, ledger.arrived
+            workers = self._pool = Pool(*settings, earlier=self._pool)
+        under_way = set(workers.under_way)
+        idle = [key for key in runs.pending if key not in under_way]
+        keys = idle[: max(budget - runs.settled - workers.running, 0)]
         workers.add(keys, runs.points(keys))
-        ledger.drop(list(runs.pending)[len(keys) :])
+        ledger.drop(idle[len(keys) :])
 
         def on_change() -> None:
             ledger.save_if_possible()
@@ -263,9 +267,14 @@ class ModelCaller(Verbose):
         finally:
             self._bar, self._seconds = None, self._seconds + time.monotonic() - start
         if len(runs.values) > 1 or not is_stopped:
-            self._conclude([f"The study was stopped after {runs.settled} runs."] * is_stopped)
+            self._conclude([f"The study was stopped after {runs.settled} runs."] * is_stopped + self._overspent())
         if self._progress_callback and not is_stopped:
             self._progress_callback(100.0)
+
+    def _overspent(self) -> list[str]:
+        told = sum(run.purpose == TOLD for run in self._ledger.runs.table.values())
+        reason = f"No run was made: the budget of {self._budget} also counts the {told} runs that were told."
+        return [reason] * (told > (self._budget or told))
 
     def _failure_reasons(self, strategy: Strategy, assumption: str) -> list[str]:
         runs = strategy.runs

@@ -76,6 +76,10 @@ class Workers:
     def running(self) -> int:
         return sum(len(block.keys) for block in self._started)
 
+    @property
+    def under_way(self) -> list[bytes]:
+        return [key for block in self._started for key in block.keys]
+
     def add(self, keys: Sequence[bytes], points: np.ndarray, first: bool = False) -> None:
         size = self._block_size or max(len(keys), 1)
         blocks = [
@@ -125,6 +129,7 @@ class Pool(Workers):
         executor: Executor,
         width: int | None,
         on_answer: Callable[[Block, Answer], None],
+        earlier: Pool | None = None,
     ) -> None:
         super().__init__(simulator, block_size)
         self._executor, self._width, self._on_answer = executor, width, on_answer
@@ -133,6 +138,10 @@ class Pool(Workers):
         self._overlaps: deque[tuple[int, bool]] = deque(maxlen=16)
         self._seconds: deque[float] = deque(maxlen=16)
         self._last_news = time.monotonic()
+        if earlier is not None:
+            # Runs that Ctrl-C left under way are waited for, not made again.
+            self._futures = {block: future for block, future in earlier._futures.items() if not future.done()}
+            self._started, self._ended = list(self._futures), earlier._ended
 
     @property
     def _workers(self) -> int:

@@ -35,9 +35,9 @@ class Ledger:
         distribution: ot.Distribution,
         names: Sequence[str],
         read: Callable[[np.ndarray], np.ndarray],
-        is_plain: bool,
+        quantity: list[str] | None,
     ) -> None:
-        self._simulator, self._distribution, self._names, self._is_plain = simulator, distribution, names, is_plain
+        self._simulator, self._distribution, self._names, self._quantity = simulator, distribution, names, quantity
         self.runs = Runs(len(names), read)
         self.output_names = simulator.output_names if simulator else None
         self.outputs = len(self.output_names) if self.output_names else None
@@ -59,7 +59,8 @@ class Ledger:
         return self._doubts + [self._trouble] * bool(self._trouble and self.runs.unsaved)
 
     def attach(self, path: str | os.PathLike[str] | None) -> None:
-        self.journal, self._is_open, self._doubts = None if path is None else Journal(os.fspath(path)), False, []
+        self.journal = None if path is None else Journal(os.fspath(path), self._quantity)
+        self._is_open, self._doubts = False, []
         self.runs.unsaved = dict.fromkeys(self.runs.table)
 
     def _problem(self) -> dict[str, Any]:
@@ -76,7 +77,7 @@ class Ledger:
     def _open(self) -> None:
         if self.journal is not None and not self._is_open:
             code = self._simulator.fingerprint() if self._simulator else {}
-            opening = self.journal.open(self._problem(), code, self.seed, self._is_plain)
+            opening = self.journal.open(self._problem(), code, self.seed)
             self._seed, self.output_names = opening.seed, self.output_names or opening.output_names
             self._doubts, self._is_open = list(dict.fromkeys(self._doubts + opening.warnings)), True
 

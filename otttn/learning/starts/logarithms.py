@@ -48,7 +48,10 @@ def logarithmic_start(
     exact, left_out = function(problem.probes.x), residuals(best.evidence.left_out / roots)
     shapes, level = problem.shapes(families.physical_coordinate), rms(left_out)
     inflation = best.error / (rms(best.evidence.left_out) + TINY)
-    evidence = Evidence(left_out * inflation, (exact * spread * best.error) ** 2, 0.0, chosen=1)
+    # The logarithm is least certain past the outermost runs, which is often where the exponential magnifies most.
+    variances, shape = (exact * spread * best.error) ** 2, best.evidence.variances + best.evidence.noise + TINY
+    rivalry = tuning.MINOR * np.sqrt(problem.probes.mean(variances * shape) / problem.probes.mean(shape))
+    evidence = Evidence(left_out * inflation, variances, 0.0, chosen=1, rivalry=float(rivalry))
     tensor = from_function(
         problem, function, shapes, best.function.tensor.tree, tuning.NEGLIGIBLE * evidence.scale, rng
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -29,13 +30,15 @@ class _Ridge:
     The coefficients are the polynomial's, then the changes to the first directions.
     """
 
-    def __init__(self, directions: np.ndarray, degrees: np.ndarray, z: np.ndarray, roots: np.ndarray | float) -> None:
-        self._directions, self._degrees, self._z, self._roots = directions, degrees, z, roots
+    def __init__(
+        self, directions: np.ndarray, degrees: np.ndarray, width: float, z: np.ndarray, roots: np.ndarray | float
+    ) -> None:
+        self._directions, self._degrees, self._width, self._z, self._roots = directions, degrees, width, z, roots
 
     def _tables(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The polynomials of each combination, and the slope of its transform."""
         t = self._z @ (self._directions + coefficients[len(self._degrees) :].reshape(self._directions.shape))
-        width, end = tuning.RIDGE_WIDTH, tuning.RIDGE_WIDTH + 1
+        width, end = self._width, tuning.RIDGE_WIDTH + 1
         root = 1 / np.hypot(t, width)
         stretched = root * np.hypot(end, width) / end
         return chebyshev.chebvander(np.clip(stretched * t, -1, 1), self._degrees.max()), stretched * (width * root) ** 2
@@ -60,7 +63,7 @@ class _Ridge:
 
 
 def _fitted(
-    problem: Problem, standard: Standardising, directions: np.ndarray, level: float
+    problem: Problem, standard: Standardising, directions: np.ndarray, level: float, width: float
 ) -> tuple[Callable[[np.ndarray], np.ndarray], Evidence]:
     dimension, count = directions.shape
     highest = tuning.HIGHEST_DEGREE // count + 2
@@ -70,7 +73,7 @@ def _fitted(
     groups = np.append(degrees.sum(axis=1), np.full(directions.size, highest + 1))
 
     def formula(x: np.ndarray, roots: np.ndarray | float) -> _Ridge:
-        return _Ridge(directions, degrees, standard(x), roots)
+        return _Ridge(directions, degrees, width, standard(x), roots)
 
     return fit_formula(problem, formula, GroupedPrior(deviations, groups), 0 * deviations, level)
 
@@ -83,15 +86,20 @@ def ridge_start(problem: Problem, standings: Standings, rng: np.random.Generator
     for count in range(1, min(2, dimension - 1) + 1):
         is_flat = np.linalg.norm(values[count:]) < tuning.DOUBT * level * np.linalg.norm(values)
         if is_flat and count * dimension <= tuning.PROGRESS * len(problem.data):
-            function, evidence = _fitted(problem, standard, vt[:count].T, max(min(best.error, level), tuning.QUIET))
+            fit = partial(_fitted, problem, standard, vt[:count].T, max(min(best.error, level), tuning.QUIET))
+            function, evidence = fit(tuning.RIDGE_WIDTH)
             evidence = replace(evidence, chosen=1, tuned=2 * count * dimension)
             if score(problem, evidence) < level:
-                found, level = (function, evidence, vt[:count]), score(problem, evidence)
+                found, level = (function, evidence, vt[:count], fit), score(problem, evidence)
     if found is None:
         return
-    (function, evidence, directions), shapes = found, problem.shapes(families.wide_coordinate)
+    (function, evidence, directions, fit), shapes = found, problem.shapes(families.wide_coordinate)
+    # Past the outermost runs the profile is a guess. One of another width, which the runs like as well, shows how wild.
+    (rival, rivals), values = fit(2 * tuning.RIDGE_WIDTH), function(problem.probes.x)
+    trust = min(evidence.scale / rivals.scale, 1)
+    evidence = replace(evidence, variances=evidence.variances + (trust * (rival(problem.probes.x) - values)) ** 2)
     tree = Tree.linear(np.argsort(np.linalg.norm(directions, axis=0)).tolist())
     tensor = from_function(problem, function, shapes, tree, tuning.NEGLIGIBLE * evidence.scale, rng)
-    yield candidate_of(problem, "ridge", tensor, shapes, 0.0, evidence, function(problem.probes.x))
+    yield candidate_of(problem, "ridge", tensor, shapes, 0.0, evidence, values)
     if level > tuning.MINOR * best.error:
         yield Draft("ridge", affordable(problem, tensor, tuning.NEGLIGIBLE * level), shapes, level)
