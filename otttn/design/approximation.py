@@ -100,7 +100,7 @@ class Approximation(Strategy):
 
     def _with_rare_levels(self, points: np.ndarray) -> np.ndarray:
         """The last of the points are moved to the levels that neither they nor the runs visit."""
-        kept = points[: (len(points) + 1) // 2]
+        kept = points[: len(points) // 2]
         visited = np.vstack([self.runs.points(self.runs.table), kept])
         moved = at_rare_levels(self.law, visited, max(self._goal**2, _RAREST_LEVEL), points[::-1])
         moved = moved[: len(points) - len(kept)]
@@ -127,7 +127,7 @@ class Approximation(Strategy):
 
     def more(self, count: int) -> np.ndarray:
         """The posterior may miss something, so the poorer the fit, the more points are drawn where fits disagree."""
-        chosen = np.empty((0, self.law.dimension))
+        chosen: np.ndarray = np.empty((0, self.law.dimension))
         if self._posterior is not None:
             share = 0.8 * np.clip(1.2 - 2 * self._posterior.errors.max(), 0, 1)
             size, pool = min(int(share * count + self.rng.random()), _MOST_CHOSEN), probes_of(self.law, _POOL, self.rng)

@@ -1,7 +1,7 @@
 """Refits the numbers that calibrate the posterior, and prints them as they stand in otttn/inference/tuning.py.
 
-It learns from the development solvers on every design, from random functions of seeds 0 to 107 and from
-heavy tails. The fits do not depend on those numbers, so with a folder as argument they are kept there and reused.
+It learns from the development solvers on every design, from random functions of seeds 0 to 107 and 2000 to 2179,
+and from heavy tails. The fits do not depend on those numbers, so with a folder as argument they are kept and reused.
 """
 
 import pickle
@@ -114,10 +114,9 @@ def interval_facts(key, folder):
 
 def calibrate(folder):
     solvers = honesty.cases(SOLVERS, DESIGNS)
+    keys = [*solvers, *range(108), *range(2000, 2180), *product(heavy(), (60, 100, 200, 300))]
     with Pool() as pool:
-        facts = pool.starmap(
-            error_facts, [(key, folder) for key in [*solvers, *range(108), *product(heavy(), (100, 300))]], 5
-        )
+        facts = pool.starmap(error_facts, [(key, folder) for key in keys], 5)
     numbers = minimize(error_cost, [getattr(tuning, name) for name in ERROR_NUMBERS], (facts,), "Nelder-Mead").x
     vars(tuning).update(zip(ERROR_NUMBERS, numbers.round(2)))
     with Pool(initializer=set_numbers, initargs=(numbers,)) as pool:
