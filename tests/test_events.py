@@ -208,6 +208,23 @@ def test_a_journal_serves_another_threshold_and_a_sensitivity_study(tmp_path):
     assert len(calls) == result.getCallsNumber()
 
 
+def test_a_journal_of_outputs_is_not_read_as_a_formula_of_them(tmp_path):
+    y = outputs(lambda u: u, ot.Normal(1))
+    margin = ot.CompositeRandomVector(ot.SymbolicFunction(["y"], ["3 - y"]), y)
+    estimated(under(margin, 0, 0.0), Journal=tmp_path / "runs.db")
+    algorithm = otttn.HOPCAAlgorithm(margin.getFunction(), ot.Normal(1))
+    algorithm.setJournal(tmp_path / "runs.db")
+    with pytest.raises(ValueError, match="other inner functions"):
+        algorithm.run()
+
+
+@pytest.mark.filterwarnings("ignore:The tolerance of")
+def test_a_minimum_across_units_is_not_swamped_by_its_largest_part():
+    y = outputs(lambda u, v: min(1e-3 * (3 - u), 1e3 * (3 + v)), ot.Normal(2))
+    result = estimated(under(y, 0, 0.0), MaximumCallsNumber=100)
+    assert result.getProbabilityEstimate() == pytest.approx(either(ndtr(-3), ndtr(-3)), rel=0.5)
+
+
 def test_the_margins_of_a_version_1_journal_are_not_read_as_outputs(fixture_copy):
     """The file is from release 0.2.0, for this union at a limit of 2."""
     journal, y = fixture_copy("margins1.journal"), outputs(lambda u, v: u + v, ot.Normal(2))

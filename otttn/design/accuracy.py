@@ -89,15 +89,14 @@ class Accuracy(Approximation):
     def _sequential(self, may_pass: bool) -> Plan[Outcome]:
         reserve = min(check_size(self.budget), self.budget // 12)
         yield from self._open(self.budget - reserve)
-        # A plan that starts after another's check has those runs in its first fit.
-        is_checked = self.runs.last is not None and self.runs.last.purpose == CHECK and not self._history
         while True:
             if not self.remaining:
                 yield from self._awaited()
                 return self._fitted(1.0, fresh=True)
             last = self.remaining <= reserve
             outcome = self._fitted(0.5 if last else 0.3)
-            if is_checked and self._meets(outcome) and not self.runs.pending:
+            if self.runs.last and self.runs.last.purpose == CHECK and self._meets(outcome) and not self.runs.pending:
+                # Another process made that check, and its runs are in this fit.
                 return outcome
             if last or self._meets(outcome) or self._has_stalled():
                 checked = yield from self._checked(outcome, self.remaining if last else 0)
@@ -110,7 +109,7 @@ class Accuracy(Approximation):
                 if not self.runs.failed and (passed := (yield from self._finishing_pass(outcome))):
                     return passed
                 continue
-            is_checked, room = False, self.remaining - reserve
+            room = self.remaining - reserve
             size = self.batch_size or self._next_size(outcome.errors.max())
             size = room if room < size * (1 if self.batch_size else 1.4) else size
             if room > 0 and not (yield from self._added(self.more(size))):

@@ -24,13 +24,15 @@ _LEAST_COVER = 0.004
 _MOST_LEFT = 0.03
 
 
-def at_rare_levels(law: InputLaw, x: np.ndarray, least: float, places: np.ndarray) -> np.ndarray:
+def at_rare_levels(
+    law: InputLaw, x: np.ndarray, least: float, places: np.ndarray, most_visits: int = _VISITS
+) -> np.ndarray:
     """Some of the places, moved to the levels with a probability over `least` that the points x hardly visit."""
     wanted = {}
     for index, measure in enumerate(law.marginals):
         atoms, masses = measure.atoms, measure.masses / (measure.masses.sum() if measure.is_discrete else 1)
         if 0 < np.count_nonzero(likely := masses > least) <= _MOST_LEVELS:
-            atoms, visits = atoms[likely], np.clip(_MOST_LEVELS // np.count_nonzero(likely) - 1, 1, _VISITS)
+            atoms, visits = atoms[likely], np.clip(_MOST_LEVELS // np.count_nonzero(likely) - 1, 1, most_visits)
             gap = np.diff(np.sort(measure.atoms)).min(initial=measure.spread) / 2 if measure.is_discrete else 0.0
             seen = np.sum(np.abs(x[:, index, None] - atoms) <= gap, axis=0)
             if np.any(seen < visits):

@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 
 from otttn.design.events import Event, branches, complement, deciding, thresholds
 from otttn.design.exploration import MINOR_MODE, HiddenModes, at_rare_levels
-from otttn.design.margins import MarginFit, margin_fit, resampled, tempered
+from otttn.design.margins import MarginFit, margin_fit, resampled
 from otttn.design.probability import FACTORS, Doubts, Estimate, Occurrences, Surrogate
 from otttn.design.runs import CHOICE
 from otttn.design.strategy import Plan, Setting, Strategy
@@ -107,12 +107,12 @@ class LimitState(Strategy):
         is_new = np.array([earlier is not None and key not in earlier.used for key in keys])
         for output, focus in enumerate(self._foci):
             own = [leaf for leaf in thresholds(self._event) if leaf.output == output]
-            values = tempered(y[:, output], own, self._opening)
+            values = y[:, output]
             if earlier and self._still_serves(earlier, output, x[is_new], values[is_new]):
                 fits.append(earlier.fits[output])
                 continue
             surprises = earlier.fits[output].surprises_after(x[is_new], values[is_new]) if earlier else np.empty(0)
-            fits.append(margin_fit(x, values, own, self.law, focus, surprises, self.rng))
+            fits.append(margin_fit(x, values, own, self._opening, self.law, focus, surprises, self.rng))
         surrogate = Surrogate([fit.posterior for fit in fits], self._points_of, self.law.dimension, self.rng)
         is_likely = np.mean(surrogate.margins(self._event, self.law.draw(_SAMPLE)) < 0) > 0.5
         rare = complement(self._event) if is_likely else self._event
@@ -133,9 +133,8 @@ class LimitState(Strategy):
         if self.runs.failed and estimate > 0:
             sample = self._points_of(resampled(found.normals, found.weights, _SAMPLE, self.rng))
             lost = estimate * (1 - self.failures.success(sample).mean())
-        lows = lost + np.array([weights @ (scores < -factor) for factor in FACTORS]) * (estimate - lost) / (
-            rough or 1.0
-        )
+        surely = np.array([weights @ (scores < -factor) for factor in FACTORS]) / (rough or 1.0)
+        lows = lost + surely * (estimate - lost)
         highs = np.array([weights @ (scores < factor) for factor in FACTORS]) - rough + estimate
         failing = self.failures.shares(np.array([0.975]))[0]
         rare = Estimate(runs, estimate, found.variation, lows, highs, not self._meets(view.rare), lost, failing)
@@ -170,7 +169,8 @@ class LimitState(Strategy):
         levels = at_rare_levels(self.law, x, MINOR_MODE * probability, focus)
         far, share = self._modes.far_points(probability, x)
         points = self.runs.unknown(self.failures.viable(np.vstack([*witnesses, levels, far])))
-        return points, 1.0 if len(self.failures.viable(levels)) else share * len(points) / max(len(far), 1)
+        unvisited = self.failures.viable(at_rare_levels(self.law, x, MINOR_MODE * probability, focus, 1))
+        return points, 1.0 if len(unvisited) else share * len(points) / max(len(far), 1)
 
     def _near_the_limit(self, view: _View, count: int) -> np.ndarray:
         """Each output gets runs in proportion to the doubt that it causes."""

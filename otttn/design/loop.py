@@ -6,11 +6,11 @@ from itertools import groupby, islice
 
 import numpy as np
 
-from otttn.design.runs import CHECK, CHOICE, PASS, TOLD, TRIAL, keys_of
-from otttn.design.strategy import Plan, Strategy, TooFewRuns
+from otttn.design.runs import CHOICE, PASS, TOLD, TRIAL, keys_of
+from otttn.design.strategy import END, Plan, Strategy, TooFewRuns
 from otttn.linear.factorisations import one_blas_thread
 
-# A check waits for its own points until this many times as many others have come in.
+# A check, or the end of a plan, waits for its own points until this many times as many others have come in.
 _PATIENCE = 3
 
 
@@ -40,7 +40,7 @@ class Loop:
         grown = runs.settled - (self._settled or 0)
         if self._purpose == CHOICE:
             return grown >= (size if self._queue else size / 2)
-        return self._purpose == CHECK and grown >= _PATIENCE * size
+        return self._purpose != PASS and grown >= _PATIENCE * size
 
     def _advance(self) -> None:
         runs = self.strategy.runs
@@ -88,11 +88,12 @@ class Loop:
         count = min(len(self._queue) if size is None else size, strategy.remaining)
         points: np.ndarray = np.array(list(islice(self._queue.values(), count))).reshape(-1, runs.dimension)
         runs.ask(points, self._purpose)
-        if len(points) < count and self._purpose != PASS and (self._plan is not None or insists):
+        is_over = self._plan is None or self._purpose == END
+        if len(points) < count and self._purpose != PASS and (insists or not is_over):
             self._reseed(1)
             with one_blas_thread():
                 more = runs.unknown(strategy.more(count - len(points)))
-            runs.ask(more, self._purpose, joins_last=bool(len(points)))
+            runs.ask(more, CHOICE if is_over else self._purpose, joins_last=bool(len(points)))
             points = np.vstack([points, more])
         return points
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy.special import ndtri
@@ -45,18 +46,31 @@ def _tilted(measure: Measure, sample: np.ndarray) -> Measure:
     return measure.reweighted(ratio)
 
 
-def tempered(y: np.ndarray, thresholds: Sequence[Threshold], spread: int) -> np.ndarray:
-    """On a side where some values dwarf those of the first `spread` runs, they level off past that usual size.
+@dataclass(frozen=True)
+class _Levelling:
+    """Past a `bound`, on its `side`, values level off from the `usual` distance to twice that."""
 
-    The minimum of margins in different units is such an output. Only its sign says much, and that is kept.
-    """
-    values, result = [each.value for each in thresholds], y.copy()
-    for side, bound in ((-1, min(values)), (1, max(values))):
-        usual, excess = np.median(np.abs(y[:spread] - bound)), side * (y - bound)
-        if 0 < _DWARFING * usual < excess.max():
-            far = excess > usual
-            result[far] = bound + side * usual * (2 - usual / excess[far])
-    return result
+    side: float
+    bound: float
+    usual: float
+
+    def __call__(self, y: np.ndarray) -> np.ndarray:
+        excess = np.maximum(self.side * (y - self.bound) / self.usual, 1)
+        return np.where(excess > 1, self.bound + self.side * self.usual * (2 - 1 / excess), y)
+
+
+def _levellings(y: np.ndarray, thresholds: Sequence[Threshold], spread: int) -> list[_Levelling]:
+    """For each side where some values dwarf those of the first `spread` runs."""
+    values = [each.value for each in thresholds]
+    both = [
+        _Levelling(side, bound, float(np.median(np.abs(y[:spread] - bound))))
+        for side, bound in ((-1, min(values)), (1, max(values)))
+    ]
+    return [each for each in both if 0 < _DWARFING * each.usual < np.max(each.side * (y - each.bound))]
+
+
+def _levelled(y: np.ndarray, levellings: Sequence[_Levelling]) -> np.ndarray:
+    return reduce(lambda values, levelling: levelling(values), levellings, y)
 
 
 def _yardsticks(process: Process, x: np.ndarray) -> np.ndarray:
@@ -72,9 +86,10 @@ class MarginFit:
     process: Process
     record: Record
     surprises: np.ndarray
+    levellings: Sequence[_Levelling] = ()
 
     def misses(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return (y - self.posterior.mean(x)[:, 0]) / self.posterior.scale
+        return (_levelled(y, self.levellings) - self.posterior.mean(x)[:, 0]) / self.posterior.scale
 
     def surprises_after(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Each new run is a fair test of this fit. One batch alone may have gone only where the fit is right."""
@@ -91,14 +106,14 @@ class MarginFit:
 
     def error_at(self, probes: Data, runs: Data) -> float:
         """Over the output's deviation. Under the whole law, the fit may be far worse than at the threshold."""
-        posterior = self.posterior
+        posterior, plain = self.posterior, replace(self, levellings=())
         spread = np.sqrt(probes.mean(posterior.variances(probes.x)[:, 0]) + posterior.noise[0])
-        error = max(self.record.error, np.hypot(spread, rms(self.misses(runs.x, runs.y[:, 0]))))
-        values = self.misses(probes.x, posterior.mean.offset)
+        error = max(self.record.error, np.hypot(spread, rms(plain.misses(runs.x, runs.y[:, 0]))))
+        values = plain.misses(probes.x, posterior.mean.offset)
         return float(error / (np.sqrt(probes.mean((values - probes.mean(values)) ** 2) + error**2) or 1.0))
 
 
-def margin_fit(
+def _fitted(
     x: np.ndarray,
     y: np.ndarray,
     thresholds: Sequence[Threshold],
@@ -133,3 +148,23 @@ def margin_fit(
     training = rms((y - function(x)[:, 0]) / units.scale)
     record = Record("fit", function.tensor.storage, training, outcome.errors[0], len(x))
     return MarginFit(posterior, process, record, surprises)
+
+
+def margin_fit(
+    x: np.ndarray,
+    y: np.ndarray,
+    thresholds: Sequence[Threshold],
+    spread: int,
+    law: InputLaw,
+    focus: np.ndarray,
+    surprises: np.ndarray,
+    rng: np.random.Generator,
+) -> MarginFit:
+    """If a few values dwarf the others and the fit cannot follow both, it is made again with those levelled off.
+
+    The minimum of margins in different units is such an output. Its sign, which is kept, says most.
+    """
+    fit, levellings = _fitted(x, y, thresholds, law, focus, surprises, rng), _levellings(y, thresholds, spread)
+    if all(_DWARFING**2 * fit.record.error * fit.posterior.scale[0] < each.usual for each in levellings):
+        return fit
+    return replace(_fitted(x, _levelled(y, levellings), thresholds, law, focus, surprises, rng), levellings=levellings)

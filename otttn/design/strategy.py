@@ -11,11 +11,13 @@ import numpy as np
 
 from otttn.bases.law import InputLaw
 from otttn.design.failures import Failures
-from otttn.design.runs import CHOICE, PASS, Runs
+from otttn.design.runs import CHOICE, Runs
 from otttn.inference.posterior import Posterior
 from otttn.linear.designs import most_informative
 
 _MOST_AWAITED = 400
+# The purpose of a batch of runs under way, which the plan wants before it ends.
+END = "end"
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +82,7 @@ class Strategy(ABC):
             yield Batch(points, purpose)
         return bool(len(points))
 
-    def _awaited(self, purpose: str = PASS) -> Plan[None]:
+    def _awaited(self, purpose: str = END) -> Plan[None]:
         """The runs under way: by default all of them, with no others started."""
         if self.runs.pending:
             yield Batch(np.frombuffer(b"".join(self.runs.pending), "<f8").reshape(-1, self.runs.dimension), purpose)

@@ -259,7 +259,9 @@ class ModelCaller(Verbose):
                 self._ledger.reopen(culprits(runs, self._failure_ratio))
                 with progress_bar("Running the model", " runs", self._verbose, self._budget) as self._bar:
                     driver = self._driver(self._simulator, loop.strategy.budget)
-                    is_stopped = driver.run(loop, self._failure_ratio, should_stop)
+                    is_stopped = (
+                        driver.run(loop, self._failure_ratio, should_stop) and runs.settled < loop.strategy.budget
+                    )
             if runs.failed and len(runs.values) < 2 and not is_stopped:
                 raise hopeless(runs, list(runs.failed), self._input_names)
         except ModelError as error:

@@ -23,7 +23,8 @@ _own_handler = _get_handler(signal.SIGINT)
 
 
 def _restored(points: Any = ()) -> np.ndarray:
-    _set_handler(signal.SIGINT, _own_handler)
+    wanted = signal.getsignal(signal.SIGINT)
+    _set_handler(signal.SIGINT, wanted if isinstance(wanted, signal.Handlers) else _own_handler)
     return np.zeros((len(points), 1))
 
 

@@ -8,14 +8,17 @@ import hashlib
 import io
 import pickle
 import sys
+import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
-from unittest import mock
 
 import openturns as ot
 
 _GETTERS = ("getEvaluation", "getFunction", "getLeftEvaluation", "getRightEvaluation")
+_CHOICES = ("getIndices", "getCoefficients")
+_SPYING = threading.Lock()
 
 
 def as_function(part: Any) -> ot.Function:
@@ -37,19 +40,42 @@ def formulas_of(function: ot.Function) -> list[str]:
     return list(evaluation.getFormulas()) if isinstance(evaluation, ot.SymbolicEvaluation) else []
 
 
-def python_objects(function: ot.Function) -> list[Any]:
-    """OpenTURNS hides them, but hands each to `copy.deepcopy` when it copies the evaluation that holds it."""
-    with mock.patch.object(copy, "deepcopy", wraps=copy.deepcopy) as spy:
-        evaluation = evaluation_of(function)
-    found = [call.args[0] for call in spy.call_args_list if isinstance(call.args[0], ot.OpenTURNSPythonFunction)]
+def _parts(evaluation: Any) -> list[ot.Function]:
     parts = [getattr(evaluation, getter)() for getter in _GETTERS if hasattr(evaluation, getter)]
     parts += evaluation.getFunctionsCollection() if hasattr(evaluation, "getFunctionsCollection") else []
-    return [each for part in parts for each in python_objects(as_function(part))] or found[:1]
+    return list(map(as_function, parts))
+
+
+def makeup(function: ot.Function) -> list[str]:
+    """How it is built from other functions. A cache changes nothing."""
+    evaluation = evaluation_of(function)
+    parts = _parts(evaluation)
+    own = [type(evaluation).__name__] * bool(parts and not isinstance(evaluation, ot.MemoizeEvaluation))
+    own += [str(getattr(evaluation, getter)()) for getter in _CHOICES if own and hasattr(evaluation, getter)]
+    return own + [fact for part in parts for fact in formulas_of(part) + makeup(part)]
+
+
+def python_objects(function: ot.Function) -> list[Any]:
+    """OpenTURNS hides them, but hands each to `copy.deepcopy` when it copies the evaluation that holds it."""
+    found = []
+
+    def spy(value: Any, *memo: Any, **named: Any) -> Any:
+        found.append(value)
+        return deepcopy(value, *memo, **named)
+
+    with _SPYING:
+        deepcopy, copy.deepcopy = copy.deepcopy, spy  # type: ignore[assignment]
+        try:
+            evaluation = evaluation_of(function)
+        finally:
+            copy.deepcopy = deepcopy
+    own = [value for value in found if isinstance(value, ot.OpenTURNSPythonFunction)]
+    return [each for part in _parts(evaluation) for each in python_objects(part)] or own[:1]
 
 
 def takes_samples(function: ot.Function) -> bool:
     """Whether its Python code was written for many points at once."""
-    pointwise = ot.OpenTURNSPythonFunction._exec_sample if hasattr(ot.OpenTURNSPythonFunction, "_exec_sample") else None
+    pointwise = getattr(ot.OpenTURNSPythonFunction, "_exec_sample", None)
     objects = python_objects(function)
     samplers = [getattr(each, "_exec_sample", None) for each in objects]
     return bool(objects) and all(getattr(each, "__func__", each) not in (None, pointwise) for each in samplers)
@@ -77,14 +103,31 @@ def signature(function: ot.Function) -> tuple[str, bytes | object]:
     return text, stream.getvalue()
 
 
-def _code_of(code: CodeType) -> Iterator[Any]:
-    yield code.co_code, code.co_names
-    for constant in code.co_consts:
-        yield from _code_of(constant) if isinstance(constant, CodeType) else [_stable(constant)]
+def _nested(code: CodeType) -> list[CodeType]:
+    return [
+        code,
+        *(each for constant in code.co_consts if isinstance(constant, CodeType) for each in _nested(constant)),
+    ]
 
 
-def _stable(constant: Any) -> Any:
-    return sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
+def _plain(code: CodeType) -> tuple[Any, ...]:
+    """Without line numbers, and with sets in an order that does not vary between processes."""
+    constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
+    return (
+        code.co_code,
+        code.co_names,
+        [sorted(map(repr, each)) if isinstance(each, frozenset) else each for each in constants],
+    )
+
+
+def _named(function: FunctionType, codes: list[CodeType]) -> list[Any]:
+    """The globals, enclosing variables and defaults that it reads and never sets."""
+    named = {name: function.__globals__.get(name) for code in codes for name in code.co_names}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        with suppress(ValueError):  # a variable that has no value yet
+            named[name] = cell.cell_contents
+    written = {each.argval for code in codes for each in dis.get_instructions(code) if "STORE" in each.opname}
+    return [*(named[name] for name in named if name not in written), *(function.__defaults__ or ())]
 
 
 def _facts(value: Any, module: str | None, seen: set[int]) -> Iterator[Any]:
@@ -97,12 +140,9 @@ def _facts(value: Any, module: str | None, seen: set[int]) -> Iterator[Any]:
         yield from _facts(value.__func__, module, seen)
     elif isinstance(value, FunctionType) and module in (None, value.__module__):
         seen.add(id(value))
-        code, is_wrapper = value.__code__, value.__module__.startswith("openturns")
-        named = {name: value.__globals__.get(name) for name in code.co_names}
-        named |= {name: cell.cell_contents for name, cell in zip(code.co_freevars, value.__closure__ or ())}
-        written = {each.argval for each in dis.get_instructions(code) if each.opname.startswith("STORE")}
-        yield from () if is_wrapper else _code_of(code)
-        for each in [*(named[name] for name in named if name not in written), *(value.__defaults__ or ())]:
+        codes, is_wrapper = _nested(value.__code__), str(value.__module__).startswith("openturns")
+        yield from () if is_wrapper else map(_plain, codes)
+        for each in _named(value, codes):
             yield from _facts(each, None if is_wrapper else value.__module__, seen)
     elif callable(value) and module is None:
         seen.add(id(value))

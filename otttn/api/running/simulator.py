@@ -9,7 +9,7 @@ import numpy as np
 import openturns as ot
 
 from otttn.api.running.interruption import interruptible
-from otttn.api.running.introspection import fingerprint, formulas_of, signature, takes_samples
+from otttn.api.running.introspection import fingerprint, formulas_of, makeup, signature, takes_samples
 
 
 @dataclass
@@ -60,6 +60,7 @@ class Simulator:
             "output names": self.output_names,
             "model parameters": [value for function in functions for value in function.getParameter()],
             "formulas": [formula for function in functions for formula in formulas_of(function)],
+            "inner functions": [fact for function in functions for fact in makeup(function)],
         }
 
     def fingerprint(self) -> dict[str, str]:
