@@ -194,6 +194,18 @@ def test_the_interval_of_a_probability_holds_the_share_that_fails():
     assert result.getCallsNumber() < 100
 
 
+def test_a_limit_state_where_the_model_fails_is_not_chased():
+    model = ot.PythonFunction(2, 1, lambda x: [np.nan if x[0] > 2.5 else x[0]])
+    vector = ot.CompositeRandomVector(model, ot.RandomVector(ot.Normal(2)))
+    algorithm = otttn.TreeTensorReliabilityAlgorithm(ot.ThresholdEvent(vector, ot.Greater(), 3.0))
+    with pytest.warns(AccuracyWarning, match="model failed"):
+        algorithm.run()
+    assert len(algorithm.getFailedSample()) < 15
+    interval = algorithm.getResult().getConfidenceInterval()
+    assert interval.contains([0.5 * ndtr(-3)])
+    assert interval.contains([ndtr(-2.5)])
+
+
 @pytest.mark.parametrize(("working", "most"), [(-1.0, 6), (-0.85, 30)])
 def test_a_model_that_mostly_fails_is_given_up_early(working, most):
     calls = []

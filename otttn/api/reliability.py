@@ -122,7 +122,9 @@ class TreeTensorReliabilityResult(Summarised):
     def _by_input(self, values: Sequence[float]) -> ot.PointWithDescription:
         if not len(values) or np.isnan(values).any():
             raise RuntimeError("This result holds no point of the event.")
-        return ot.PointWithDescription(ot.Point(values), self._metamodel.getInputSample().getDescription())
+        point = ot.PointWithDescription(ot.Point(values))
+        point.setDescription(self._metamodel.getInputSample().getDescription())
+        return point
 
     def getMeanPointInEventDomain(self) -> ot.Point:
         """The mean of the inputs, given the event."""

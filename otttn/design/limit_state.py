@@ -137,7 +137,9 @@ class LimitState(Strategy):
         lows = lost + surely * (estimate - lost)
         highs = np.array([weights @ (scores < factor) for factor in FACTORS]) - rough + estimate
         failing = self.failures.shares(np.array([0.975]))[0]
-        rare = Estimate(runs, estimate, found.variation, lows, highs, not self._meets(view.rare), lost, failing)
+        # No run could meet an event that lies where the model fails, and the interval allows for that already.
+        is_unseen = not self._meets(view.rare) and lost <= estimate / 2
+        rare = Estimate(runs, estimate, found.variation, lows, highs, is_unseen, lost, failing)
         return rare if view.rare is self._event else rare.complement()
 
     def _update(self) -> _View:
@@ -183,7 +185,7 @@ class LimitState(Strategy):
             pool = np.unique(resampled(doubts.x, weights * (doubts.outputs == output), _POOL, self.rng), axis=0)
             posterior, precisions = view.fits[output].posterior, view.surrogate.deviations(output, pool) ** -2
             chosen = np.vstack([chosen, self._informative(posterior, pool, precisions, sizes[output], chosen)])
-        return chosen[awaited:]
+        return self.failures.viable(chosen[awaited:])
 
     def more(self, count: int) -> np.ndarray:
         """Up to half of the points explore, once the estimate has taken shape or the budget is running out."""

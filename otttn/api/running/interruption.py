@@ -7,6 +7,7 @@ sleeps or waits, and can stay behind when threads share a model. So Python's is 
 from __future__ import annotations
 
 import ctypes
+import re
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -34,9 +35,9 @@ def interruptible(function: ot.Function, points: np.ndarray) -> np.ndarray:
     try:
         return np.array(ot.AggregatedFunction([guard, function])(ot.Sample(np.array(points, order="C"))))[:, 1:]
     except RuntimeError as error:
-        # OpenTURNS 1.27 keeps only the name of what a model raised.
+        # OpenTURNS 1.27 keeps only the traceback of what a model raised.
         for kind in (KeyboardInterrupt, SystemExit):
-            if f"Python exception: {kind.__name__}" in str(error):
+            if re.search(rf"^{kind.__name__}\b", str(error), re.MULTILINE):
                 raise kind from error
         raise
     finally:
