@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 from scipy.special import ndtr, ndtri
 
-from otttn.design.events import Event, branches, complement, deciding, thresholds
+from otttn.design.events import Event, Threshold, branches, complement, deciding, thresholds
 from otttn.design.exploration import MINOR_MODE, HiddenModes, at_rare_levels
 from otttn.design.margins import MarginFit, margin_fit, resampled
 from otttn.design.probability import FACTORS, Doubts, Estimate, Occurrences, Surrogate
@@ -94,12 +94,14 @@ class LimitState(Strategy):
         scales = np.ptp(y, axis=0) + (np.ptp(y, axis=0) == 0)
         return bool(np.any(deciding(event, lambda leaf: leaf.margins(y[:, leaf.output], scales[leaf.output]))[0] < 0))
 
-    def _still_serves(self, view: _View, output: int, x: np.ndarray, y: np.ndarray) -> bool:
-        """Whether an output's fit leaves next to nothing in doubt, and has foretold the new runs."""
-        doubts, share = view.doubts, _SETTLED * self._tolerance / len(view.fits)
+    def _still_serves(self, view: _View, own: list[Threshold], x: np.ndarray, y: np.ndarray) -> bool:
+        """Whether an output's fit leaves next to nothing in doubt, and missed no new run by what could matter."""
+        doubts, output = view.doubts, own[0].output
+        fit, share = view.fits[output], _SETTLED * self._tolerance / len(view.fits)
         doubted = doubts.weights @ ((doubts.outputs == output) & (np.abs(doubts.scores) < 2))
-        is_right = np.abs(view.fits[output].misses(x, y)) < 3 * view.surrogate.deviations(output, x) + 1e-8
-        return bool(doubted < share * view.occurrences.probability and is_right.all())
+        distances = np.min([np.abs(leaf.margins(y, fit.posterior.scale[0])) for leaf in own], axis=0)
+        allowed = np.minimum(3 * view.surrogate.deviations(output, x), distances / 2) + 1e-8
+        return bool(doubted < share * view.occurrences.probability and np.all(np.abs(fit.misses(x, y)) < allowed))
 
     def _fitted(self, keys: list[bytes]) -> _View:
         x, y = self.runs.sample(keys)
@@ -108,7 +110,7 @@ class LimitState(Strategy):
         for output, focus in enumerate(self._foci):
             own = [leaf for leaf in thresholds(self._event) if leaf.output == output]
             values = y[:, output]
-            if earlier and self._still_serves(earlier, output, x[is_new], values[is_new]):
+            if earlier and self._still_serves(earlier, own, x[is_new], values[is_new]):
                 fits.append(earlier.fits[output])
                 continue
             surprises = earlier.fits[output].surprises_after(x[is_new], values[is_new]) if earlier else np.empty(0)

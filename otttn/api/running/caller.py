@@ -80,7 +80,7 @@ class ModelCaller(Verbose):
         return self._budget
 
     def setBatchSize(self, size: int | None) -> None:
-        """The runs between two fits, and with an executor those under way at once. By default it grows."""
+        """The runs between two fits, and the fewest that an executor is given at once. By default it grows."""
         self._batch_size = None if size is None else as_integer(size, "batch size", 1, MOST_ASKED)
 
     def getBatchSize(self) -> int | None:

@@ -65,8 +65,10 @@ class Driver:
     def _feed(self, loop: Loop) -> None:
         """After several failures in a row, or at an end on failures, the model must show that it still works."""
         workers, failures = self._workers, len(streak(self._runs)) * bool(loop.strategy.remaining)
-        if failures >= SUSPECT_STREAK and (workers.running or self._tried(loop)):
-            return
+        if failures >= SUSPECT_STREAK:
+            is_on_trial = any(self._runs.table[key].purpose == TRIAL for key in workers.under_way)
+            if is_on_trial or self._tried(loop):
+                return
         if (count := workers.vacancies(max(self._thinking))) != 0:
             start = time.monotonic()
             if len(points := loop.ask(count)):

@@ -85,7 +85,10 @@ class Workers:
         blocks = [
             Block(keys[start : start + size], points[start : start + size]) for start in range(0, len(keys), size)
         ]
-        self.waiting.extendleft(blocks[::-1]) if first else self.waiting.extend(blocks)
+        if first:
+            self.waiting.extendleft(blocks[::-1])
+        else:
+            self.waiting.extend(blocks)
 
     def vacancies(self, thinking: float) -> int | None:
         """How many more points to ask for, given the seconds that this may take. None is a whole batch."""
@@ -118,8 +121,8 @@ class Workers:
 class Pool(Workers):
     """An executor, whose queue is kept just long enough that no worker waits while points are chosen.
 
-    `on_answer` is called as each block ends, in any thread. `width` is the number of runs to keep under way,
-    if the user set it. An executor does not tell how many workers it has, so that is learned.
+    `on_answer` is called as each block ends, in any thread. An executor does not tell how many workers
+    it has, so that is learned, starting from the user's batch size, `width`.
     """
 
     def __init__(
@@ -156,8 +159,8 @@ class Pool(Workers):
             return super().vacancies(thinking)
         # While no block has had to wait, there may be many more workers.
         spare = 2 * thinking / seconds + 0.2 if any(queued for _, queued in self._overlaps) else 1.0
-        blocks = self._workers + math.ceil(self._workers * min(spare, 1.0))
-        return max((self._width or blocks * (self._block_size or 1)) - self.running, 0)
+        busy = max(self._width or 0, self._workers * (self._block_size or 1))
+        return max(busy + math.ceil(busy * min(spare, 1.0)) - self.running, 0)
 
     def start(self, most: float = math.inf) -> None:
         while self.waiting and most > 0:
