@@ -235,7 +235,7 @@ class LimitState(Strategy):
     def conclusion(self) -> Conclusion:
         """From all the runs so far, with a larger sample."""
         view = self._view if self._view and self._estimates[-1].runs == self.runs.settled else self._update()
-        view = replace(view, occurrences=view.surrogate.occurrences(view.rare, self._sample_size))
+        view = replace(view, occurrences=view.surrogate.precise_occurrences(view.rare, self._sample_size))
         estimates = [*self._estimates[:-1], self._estimate(view, self.runs.settled)]
         found = view.occurrences if view.rare is self._event else view.surrogate.occurrences(self._event, _SAMPLE)
         centre = direction = np.full(self.law.dimension, np.nan)

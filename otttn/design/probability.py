@@ -14,7 +14,9 @@ from otttn.design.events import Event, Threshold, branches, deciding
 from otttn.inference.posterior import Posterior
 
 FACTORS = np.linspace(0, 6, 61)
-LEVEL_SIZE = 4000
+_LEVEL_SIZE = 4000
+_PRECISION = 0.02
+_MOST_REPEATS = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,19 +139,29 @@ class Surrogate:
         parts, found = branches(event), []
         for place, branch in enumerate(parts):
             for shift in (0.0, 3.0):
-                population = self._simulated(branch, LEVEL_SIZE, shift)
+                population = self._simulated(branch, _LEVEL_SIZE, shift)
                 x = self.points_of(population.points)
                 scores, outputs = map(np.array, zip(*(self.scores(part, x) for part in parts)))
                 own = scores.argmin(axis=0) == place
                 found.append((x[own], population.weights[own] / 2, scores[place, own], outputs[place, own]))
         return Doubts(*map(np.concatenate, zip(*found)))
 
+    def precise_occurrences(self, event: Event, size: int) -> Occurrences:
+        """From several samples where one scatters much, as it does if the event needs a rare level."""
+        samples = [first := self.occurrences(event, size)]
+        repeats = min(int((first.variation / _PRECISION) ** 2), _MOST_REPEATS) if first.probability else 0
+        samples += [self.occurrences(event, size) for _ in range(repeats)]
+        columns = zip(*((each.normals, each.weights / len(samples), each.branches) for each in samples))
+        normals, weights, places = map(np.concatenate, columns)
+        deviation = np.linalg.norm([each.variation * each.probability for each in samples]) / len(samples)
+        return Occurrences(normals, weights, places, float(deviation / weights.sum()) if len(weights) else 1.0)
+
     def occurrences(self, event: Event, size: int) -> Occurrences:
         """The branches share the sample by their probabilities. A point in several counts for a part in each."""
         parts, found, variance = branches(event), [], 0.0
-        pilots = np.array([self._simulated(branch, LEVEL_SIZE // 4).probability() for branch in parts]) + 1e-300
+        pilots = np.array([self._simulated(branch, _LEVEL_SIZE // 4).probability() for branch in parts]) + 1e-300
         for place, (branch, share) in enumerate(zip(parts, pilots / pilots.sum())):
-            population = self._simulated(branch, max(int(share * size), LEVEL_SIZE))
+            population = self._simulated(branch, max(int(share * size), _LEVEL_SIZE))
             normals, weights = (each[population.values < 0] for each in (population.points, population.weights))
             x = self.points_of(normals) if len(normals) else np.empty((0, self.dimension))
             weights = weights / (1 + sum(self.margins(part, x) < 0 for part in parts if part is not branch))
