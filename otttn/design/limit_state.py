@@ -183,7 +183,7 @@ class LimitState(Strategy):
         weights = doubts.weights * (ndtr(-np.abs(doubts.scores)) + 0.01 / (1 + (doubts.scores / 2) ** 4)) + 1e-300
         shares, awaited = np.bincount(doubts.outputs, weights) / weights.sum(), len(chosen)
         sizes = np.bincount(np.searchsorted(np.cumsum(shares)[:-1], (np.arange(count) + self.rng.random()) / count))
-        for output in np.flatnonzero(sizes):
+        for output in np.flatnonzero(sizes).tolist():
             pool = np.unique(resampled(doubts.x, weights * (doubts.outputs == output), _POOL, self.rng), axis=0)
             posterior, precisions = view.fits[output].posterior, view.surrogate.deviations(output, pool) ** -2
             chosen = np.vstack([chosen, self._informative(posterior, pool, precisions, sizes[output], chosen)])

@@ -107,7 +107,7 @@ def truncated(tensor: Tensor, keep: RankRule) -> Tensor:
 
 def cut_at(tensor: Tensor, cut: float, most: int) -> Tensor:
     """Without the singular values under the cut, and with no rank above `most`."""
-    return truncated(tensor, lambda _, values: min(max(np.count_nonzero(values > cut), 1), most))
+    return truncated(tensor, lambda _, values: min(max(int(np.count_nonzero(values > cut)), 1), most))
 
 
 def rounded(tensor: Tensor, error: float, most: int | None = None) -> Tensor:
