@@ -181,13 +181,18 @@ def test_failed_runs_are_counted_avoided_and_never_repeated(fault):
     assert_allclose(result.predict(x[~diverging(x)])[:, 0], smooth(x[~diverging(x)]), atol=3e-3)
 
 
-def test_the_interval_of_a_probability_holds_the_share_that_fails():
-    model = ot.PythonFunction(2, 1, lambda x: [np.nan if x[1] > 1.555 else x[0]])
+def failing_reliability(fails):
+    """For the first of two normal inputs being over 3."""
+    model = ot.PythonFunction(2, 1, lambda x: [np.nan if fails(*x) else x[0]])
     vector = ot.CompositeRandomVector(model, ot.RandomVector(ot.Normal(2)))
     algorithm = otttn.TreeTensorReliabilityAlgorithm(ot.ThresholdEvent(vector, ot.Greater(), 3.0))
     with pytest.warns(AccuracyWarning, match="interval allows for the event on all of that share"):
         algorithm.run()
-    result = algorithm.getResult()
+    return algorithm
+
+
+def test_the_interval_of_a_probability_holds_the_share_that_fails():
+    result = failing_reliability(lambda u, v: v > 1.555).getResult()
     assert result.getProbabilityEstimate() == pytest.approx(ndtr(-3), rel=0.1)
     assert result.getConfidenceInterval().contains([0.96 * ndtr(-3)])
     assert 0.05 < result.getConfidenceInterval().getUpperBound()[0] < 0.4
@@ -195,11 +200,7 @@ def test_the_interval_of_a_probability_holds_the_share_that_fails():
 
 
 def test_a_limit_state_where_the_model_fails_is_not_chased():
-    model = ot.PythonFunction(2, 1, lambda x: [np.nan if x[0] > 2.5 else x[0]])
-    vector = ot.CompositeRandomVector(model, ot.RandomVector(ot.Normal(2)))
-    algorithm = otttn.TreeTensorReliabilityAlgorithm(ot.ThresholdEvent(vector, ot.Greater(), 3.0))
-    with pytest.warns(AccuracyWarning, match="model failed"):
-        algorithm.run()
+    algorithm = failing_reliability(lambda u, v: u > 2.5)
     assert len(algorithm.getFailedSample()) < 15
     interval = algorithm.getResult().getConfidenceInterval()
     assert interval.contains([0.5 * ndtr(-3)])

@@ -12,7 +12,8 @@ from otttn.api.algorithm import Algorithm
 from otttn.api.arguments import as_choice, as_distribution, as_model, as_positive
 from otttn.api.laws.checks import flat_outputs
 from otttn.api.result import TreeTensorResult
-from otttn.api.running.caller import MOST_CALLS, ModelCaller
+from otttn.api.running.caller import ModelCaller
+from otttn.api.running.limits import MOST_CALLS
 from otttn.api.running.simulator import Simulator
 from otttn.api.study import Study
 from otttn.design.accuracy import Accuracy, default_budget

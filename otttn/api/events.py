@@ -15,9 +15,10 @@ from otttn.api.running.simulator import Simulator
 from otttn.design.events import Event, System, Threshold
 
 
-# One output of a stage of the simulator, or a formula of such outputs.
 @dataclass(frozen=True)
 class _Output:
+    """Of one stage of the simulator."""
+
     stage: int
     index: int
 
@@ -33,12 +34,12 @@ _Quantity = _Output | _Formula
 _NUMBER = r"\((-?[\d.]+(?:e[-+]?\d+)?)\)"
 
 
-def threshold_of(operator: Any, value: float, output: int = 0) -> Threshold:
+def threshold_of(operator: Any, value: float) -> Threshold:
     if not isinstance(operator, ot.ComparisonOperator | ot.ComparisonOperatorImplementation):
         raise TypeError(f"The operator must be one such as ot.Less(), not a {type(operator).__name__}.")
     if operator(0.0, 1.0) == operator(1.0, 0.0) or not np.isfinite(value):
         raise ValueError("The event must be that an output is less, or greater, than a finite threshold.")
-    return Threshold(output, float(value), 1.0 if operator(0.0, 1.0) else -1.0, operator(0.0, 0.0))
+    return Threshold(0, float(value), 1.0 if operator(0.0, 1.0) else -1.0, operator(0.0, 0.0))
 
 
 def _extremum(text: str) -> tuple[str, list[str]] | None:

@@ -213,7 +213,7 @@ class TreeTensorAlgorithm(Algorithm):
         distribution = self.getDistribution()
         law, reasons = law_of(distribution, rng), []
         if self._distribution is not None:
-            check_support(self._x, law, self._input_names)
+            check_support(self._x, law.marginals, self._input_names)
             reasons = mismatches(self._x, self._weights, distribution, law, self._input_names)
         constraints, options = self._constraints(law), replace(self._options, method=self.getMethod())
         weights, removed = self._without_outliers(law, rng)

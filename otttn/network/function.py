@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -138,7 +138,9 @@ class TensorFunction:
         rows = self._on_modes.hessian(encoding.encode(point[None])[0])[np.ix_(firsts, firsts)]
         for index, digits in enumerate(encoding.inputs):
             if digits:
-                (row,) = digits.differences(self.gradient, point[None], index, min(encoding.step**0.5, 0.05))
+                # Both differences need the wider step, or the inner one's noise is magnified by the outer.
+                wide = replace(encoding, step=min(encoding.step**0.5, 0.05))
+                (row,) = digits.differences(partial(self._gradient_on_digits, wide), point[None], index, wide.step)
                 rows[index], rows[:, index] = row, row
         return rows
 

@@ -31,8 +31,8 @@ def _nearest_atoms(measure: Measure, x: np.ndarray) -> np.ndarray:
     return atoms[np.searchsorted((atoms[1:] + atoms[:-1]) / 2, x)]
 
 
-def check_support(x: np.ndarray, law: InputLaw, names: Sequence[str]) -> None:
-    for index, (measure, column) in enumerate(zip(law.marginals, x.T)):
+def check_support(x: np.ndarray, marginals: Sequence[Measure], names: Sequence[str]) -> None:
+    for index, (measure, column) in enumerate(zip(marginals, x.T)):
         # No sample of an unbounded law lies mostly this far out.
         low, high = measure.quantile(np.array([1e-14, 1 - 1e-14]))
         inside = _nearest_atoms(measure, column) if measure.is_discrete else column.clip(measure.lower, measure.upper)

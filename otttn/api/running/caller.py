@@ -6,21 +6,20 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
 from contextlib import contextmanager
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import openturns as ot
 
-from otttn.api.algorithm import Verbose, input_names
+from otttn.api.algorithm import input_names
 from otttn.api.arguments import AccuracyWarning, as_distribution, as_integer, as_sample
 from otttn.api.laws.marginals import law_of
 from otttn.api.pictures.display import progress_bar
 from otttn.api.running.driver import Driver, failure_at, hopeless
 from otttn.api.running.execution import ModelError, Pool, Workers
 from otttn.api.running.ledger import Ledger
+from otttn.api.running.limits import MOST_ASKED, StudyLimits
 from otttn.api.running.simulator import Simulator
 from otttn.design.failures import culprits
 from otttn.design.loop import Loop
@@ -28,17 +27,8 @@ from otttn.design.runs import CHOICE, TOLD, TRIAL
 from otttn.design.strategy import Setting, Strategy, TooFewRuns
 from otttn.linear.factorisations import one_blas_thread
 
-MOST_CALLS = 10_000_000
-MOST_ASKED = 100_000
 
-
-def _as_callback(callback: Any) -> Any:
-    if callback is not None and not callable(callback):
-        raise TypeError(f"The callback must be callable, not a {type(callback).__name__}.")
-    return callback
-
-
-class ModelCaller(Verbose):
+class ModelCaller(StudyLimits):
     """No point is run twice, and calling ``run()`` again reuses the runs already made."""
 
     def __init__(
@@ -52,13 +42,7 @@ class ModelCaller(Verbose):
         names = list(self._distribution.getDescription()), simulator.input_names if simulator else None
         self._input_names = input_names(self._distribution.getDimension(), *names)
         self._ledger = Ledger(simulator, self._distribution, self._input_names, read, quantity)
-        self._budget: int | None = None
-        self._batch_size: int | None = None
-        self._executor: Executor | None = None
         self._block_size: int | None = None
-        self._failure_ratio, self._duration = 0.5, -1.0
-        self._stop_callback: Callable[[], Any] | None = None
-        self._progress_callback: Callable[[float], Any] | None = None
         self._live: tuple[Any, Loop] | None = None
         self._concluded: tuple[Any, Any] | None = None
         self._pool: Pool | None = None
@@ -71,58 +55,6 @@ class ModelCaller(Verbose):
 
     def getDistribution(self) -> ot.Distribution:
         return as_distribution(self._distribution)
-
-    def setMaximumCallsNumber(self, calls: int | None) -> None:
-        """A hard limit on all runs: those that were told, that fail and that check the error count too."""
-        self._budget = None if calls is None else as_integer(calls, "maximum number of calls", 2, MOST_CALLS)
-
-    def getMaximumCallsNumber(self) -> int | None:
-        return self._budget
-
-    def setBatchSize(self, size: int | None) -> None:
-        """The runs between two fits, and the fewest that an executor is given at once. By default it grows."""
-        self._batch_size = None if size is None else as_integer(size, "batch size", 1, MOST_ASKED)
-
-    def getBatchSize(self) -> int | None:
-        return self._batch_size
-
-    def setMaximumFailureRatio(self, ratio: float) -> None:
-        """Raise ``ModelError`` once clearly more than this share of the runs fail (0.5); with 0, at the first."""
-        if isinstance(ratio, bool) or not isinstance(ratio, Real) or not 0 <= float(ratio) <= 1:
-            raise ValueError(f"The maximum failure ratio must be a number from 0 to 1, not {ratio!r}.")
-        self._failure_ratio = float(ratio)
-
-    def getMaximumFailureRatio(self) -> float:
-        return self._failure_ratio
-
-    def setMaximumTimeDuration(self, seconds: float | None) -> None:
-        """``run()`` starts no run after so many seconds, and fits those it has. None or a negative time is no limit."""
-        if seconds is not None and (not isinstance(seconds, Real) or np.isnan(seconds)):
-            raise ValueError(f"The maximum time duration must be a number of seconds, not {seconds!r}.")
-        self._duration = -1.0 if seconds is None else float(seconds)
-
-    def getMaximumTimeDuration(self) -> float:
-        return self._duration
-
-    def setStopCallback(self, callback: Callable[[], Any] | None) -> None:
-        """It is called between runs. Once it returns True, ``run()`` starts no more, and fits those it has."""
-        self._stop_callback = _as_callback(callback)
-
-    def setProgressCallback(self, callback: Callable[[float], Any] | None) -> None:
-        """It is given the percentage of the budget spent as runs end, and 100 at the end."""
-        self._progress_callback = _as_callback(callback)
-
-    def setExecutor(self, executor: Executor | None) -> None:
-        """Submit the runs to a ``concurrent.futures.Executor``, and keep its workers busy."""
-        if executor is not None and not isinstance(executor, Executor):
-            raise TypeError(
-                f"The executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
-                "With Dask, pass client.get_executor()."
-            )
-        self._executor = executor
-
-    def getExecutor(self) -> Executor | None:
-        return self._executor
 
     def setJournal(self, path: str | os.PathLike[str] | None) -> None:
         """Record each point asked for and each run in this file, and carry on from it if it exists."""
@@ -235,8 +167,7 @@ class ModelCaller(Verbose):
 
         def on_change() -> None:
             ledger.save_if_possible()
-            if done := runs.settled - self._bar.n if not self._bar.disable else 0:
-                self._bar.update(done)
+            self._bar.update(runs.settled - self._bar.n)
             if self._progress_callback:
                 self._progress_callback(min(100 * runs.settled / budget, 100.0))
 
@@ -248,20 +179,16 @@ class ModelCaller(Verbose):
             raise RuntimeError("There is no model to run. Use ask() and tell(), and then getResult().")
         start, self._live, self._concluded = time.monotonic(), None, None
 
-        def should_stop() -> bool:
-            return 0 <= self._duration <= time.monotonic() - start or bool(
-                self._stop_callback and self._stop_callback()
-            )
-
         try:
             with self._ledger.updating(must_save=False) as runs, self._loop() as loop:
                 # To run again after giving up is to say that the model has been mended.
                 self._ledger.reopen(culprits(runs, self._failure_ratio))
                 with progress_bar("Running the model", " runs", self._verbose, self._budget) as self._bar:
                     driver = self._driver(self._simulator, loop.strategy.budget)
-                    is_stopped = (
-                        driver.run(loop, self._failure_ratio, should_stop) and runs.settled < loop.strategy.budget
+                    is_stopped = driver.run(
+                        loop, self._failure_ratio, lambda: self._should_stop(time.monotonic() - start)
                     )
+                is_stopped &= runs.settled < loop.strategy.budget
             if runs.failed and len(runs.values) < 2 and not is_stopped:
                 raise hopeless(runs, list(runs.failed), self._input_names)
         except ModelError as error:

@@ -19,7 +19,7 @@ from otttn.api.laws.checks import check_support
 from otttn.api.laws.marginals import is_independent, law_of
 from otttn.api.running.execution import Answer, Block
 from otttn.api.running.simulator import Simulator
-from otttn.bases.law import InputLaw
+from otttn.bases.measure import Measure
 from otttn.design.runs import Runs
 
 # A point is the one that was asked if it is within these shares of each input's spread, and of its size.
@@ -29,6 +29,8 @@ _BRIEFLY = 0.05
 
 
 class Ledger:
+    """`read` and `quantity` are as for the table of runs and the journal. `outputs` counts the simulator's."""
+
     def __init__(
         self,
         simulator: Simulator | None,
@@ -139,8 +141,8 @@ class Ledger:
         self.runs.drop(keys)
 
     @cached_property
-    def _law(self) -> InputLaw:
-        return replace(law_of(self._distribution, np.random.default_rng(0)), draw=np.empty)
+    def _marginals(self) -> Sequence[Measure]:
+        return law_of(self._distribution, np.random.default_rng(0)).marginals
 
     def _tables(self, inputs: Any, outputs: Any) -> tuple[np.ndarray, np.ndarray, list[str]]:
         """A flat table is one run, or one column if it cannot be that."""
@@ -167,17 +169,13 @@ class Ledger:
             return
         self.refresh()
         x, y, names = self._tables(inputs, outputs)
-        spreads = np.array([measure.spread for measure in self._law.marginals])
-        is_discrete = np.array([measure.is_discrete for measure in self._law.marginals])
-        slack = _ROUNDING[0] * spreads + _ROUNDING[1] * np.median(np.abs(x), axis=0) * ~is_discrete
+        medians, spreads, is_discrete = np.transpose([(m.median, m.spread, m.is_discrete) for m in self._marginals])
+        slack = _ROUNDING[0] * spreads + _ROUNDING[1] * np.median(np.abs(x), axis=0) * (1 - is_discrete)
         keys = self.runs.matched(x, slack)
-        check_support(np.where([[key in self.runs.table] for key in keys], self._medians, x), self._law, self._names)
+        # A point that was asked for may have been rounded past a bound.
+        check_support(np.where([[key in self.runs.table] for key in keys], medians, x), self._marginals, self._names)
         # A journal begun without a model learns of the outputs now.
         self._is_open &= bool(self.output_names)
         self.output_names, self.outputs = names, len(names)
         with self.updating() as runs:
             runs.tell(keys, x, y)
-
-    @property
-    def _medians(self) -> list[float]:
-        return [measure.median for measure in self._law.marginals]
