@@ -156,6 +156,8 @@ def test_executors_give_the_same_result():
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
     )
     with cluster, Client(cluster) as client, ProcessPoolExecutor(2) as processes, ThreadPoolExecutor(2) as threads:
+        # A worker that is slow to start would count as a slow run, and the others would go on without it.
+        client.run(lambda: bool(__import__("otttn")))
         for executor in (processes, threads, client.get_executor()):
             assert_array_equal(finished(model, cube(3), MaximumCallsNumber=30, Executor=executor).predict(x), expected)
 

@@ -103,6 +103,15 @@ def test_old_runs_are_the_start_and_raise_no_warning():
     assert_array_equal(algorithm.getResult().getInputSample()[:40], x)
 
 
+def test_the_first_names_told_fix_the_order(tmp_path):
+    x, y = Problem(cube(3), smooth).sample(20)
+    table = pd.DataFrame(x, columns=["a", "b", "c"])
+    study(None, Journal=tmp_path / "runs.db").tell(table[:10], y[:10])
+    algorithm = study(None, Journal=tmp_path / "runs.db")
+    algorithm.tell(table[10:][["c", "a", "b"]], y[10:])
+    assert_array_equal(algorithm.getInputSample(), x)
+
+
 def test_a_budget_under_the_old_runs_is_said():
     algorithm = study(pointwise(smooth, []), MaximumCallsNumber=30)
     algorithm.tell(*Problem(cube(3), smooth).sample(40))

@@ -28,7 +28,7 @@ def point_names(point: Any) -> list[str] | None:
     return list(labels) if all(isinstance(label, str) for label in labels) else None
 
 
-def _are_unnamed(names: Sequence[str]) -> bool:
+def are_unnamed(names: Sequence[str]) -> bool:
     return all(_PLACEHOLDER.fullmatch(name) and name.endswith(str(place)) for place, name in enumerate(names))
 
 
@@ -41,7 +41,7 @@ def in_fitted_order(values: np.ndarray, given: list[str] | None, what: str, *fit
             return values
         if sorted(given) == sorted(names) and len(set(names)) == len(names):
             return values[:, [given.index(name) for name in names]]
-    if _are_unnamed(given) or all(map(_are_unnamed, fitted)):
+    if are_unnamed(given) or all(map(are_unnamed, fitted)):
         return values
     raise ValueError(
         f"The columns of the {what} are named {shortened(str(given))}, but those that were fitted are "

@@ -46,6 +46,7 @@ class Opening:
     """What a journal holds beside its runs, and the reasons to doubt those."""
 
     seed: int
+    input_names: list[str] | None
     output_names: list[str] | None
     warnings: list[str]
 
@@ -62,10 +63,10 @@ class Journal:
     quantity: list[str] | None = None
 
     @contextmanager
-    def _transaction(self, patience: float = PATIENCE) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, patience: float = PATIENCE, kind: str = "IMMEDIATE") -> Iterator[sqlite3.Connection]:
         try:
             with closing(sqlite3.connect(self.path, patience)) as connection, connection:
-                connection.execute("BEGIN IMMEDIATE")
+                connection.execute(f"BEGIN {kind}")
                 yield connection
         except sqlite3.DatabaseError as error:
             raise JournalError(f"The journal {self.path} cannot be used: {error}.") from error
@@ -111,7 +112,7 @@ class Journal:
             text, seed = connection.execute("SELECT problem, seed FROM study").fetchone()
             recorded = json.loads(text)
             reasons = self._upgrade(connection, recorded, problem) if version == 1 else []
-            for aspect in (each for each in problem if each in recorded and each != "told names"):
+            for aspect in (each for each in problem if each in recorded and not each.startswith("told")):
                 if _differs(recorded[aspect], problem[aspect]):
                     raise ValueError(f"The journal {self.path} belongs to a different problem: it has other {aspect}.")
             has_runs = connection.execute("SELECT count(*) FROM runs").fetchone()[0]
@@ -127,11 +128,13 @@ class Journal:
             connection.commit()
             # Readers then never hold up a write.
             connection.execute("PRAGMA journal_mode = WAL")
-        return Opening(seed, recorded.get("output names", recorded.get("told names")), reasons)
+        return Opening(
+            seed, recorded.get("told inputs"), recorded.get("output names", recorded.get("told outputs")), reasons
+        )
 
     def read(self, runs: Runs) -> None:
         """Adds to the table what other processes have written."""
-        with self._transaction() as connection:
+        with self._transaction(kind="DEFERRED") as connection:
             query = (
                 "SELECT key, batch, purpose, x, y, cause FROM points LEFT JOIN runs USING (key) ORDER BY points.rowid"
             )

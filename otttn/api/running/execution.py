@@ -140,7 +140,7 @@ class Pool(Workers):
         self._ended: SimpleQueue[Block] = SimpleQueue()
         self._overlaps: deque[tuple[int, bool]] = deque(maxlen=16)
         self._seconds: deque[float] = deque(maxlen=16)
-        self._last_news = time.monotonic()
+        self._last_news, self._is_uneven = time.monotonic(), False
         if earlier is not None:
             # Runs that Ctrl-C left under way are waited for, not made again.
             self._futures = {block: future for block, future in earlier._futures.items() if not future.done()}
@@ -151,11 +151,12 @@ class Pool(Workers):
         return max((overlap for overlap, _ in self._overlaps), default=len(self._started))
 
     def vacancies(self, thinking: float) -> int | None:
-        """Short runs go batch by batch, which gives the same result as without an executor."""
+        """Short runs go batch by batch, which gives the same result as without an executor, until one lags."""
         if self.waiting or (self._started and not self._seconds):
             return 0
         seconds = float(np.mean(self._seconds or [0.0]))
-        if seconds < _SHORT and (not self._started or time.monotonic() < self._last_news + _PATIENCE):
+        self._is_uneven |= bool(self._started) and time.monotonic() > self._last_news + _PATIENCE
+        if seconds < _SHORT and not (self._started and self._is_uneven):
             return super().vacancies(thinking)
         # While no block has had to wait, there may be many more workers.
         spare = 2 * thinking / seconds + 0.2 if any(queued for _, queued in self._overlaps) else 1.0

@@ -14,7 +14,7 @@ import openturns as ot
 
 from otttn.api.arguments import as_array, as_table, column_names, default_names, draw_seed
 from otttn.api.files.journal import Journal, JournalError
-from otttn.api.labels import in_fitted_order, in_row_order, point_names, row_labels
+from otttn.api.labels import are_unnamed, in_fitted_order, in_row_order, point_names, row_labels
 from otttn.api.laws.checks import check_support
 from otttn.api.laws.marginals import is_independent, law_of
 from otttn.api.running.execution import Answer, Block
@@ -46,6 +46,7 @@ class Ledger:
         self.journal: Journal | None = None
         self._doubts: list[str] = []
         self._trouble = ""
+        self._told_names: list[str] | None = None
         self._seed: int | None = None
         self._is_open = False
         self._late: list[tuple[bytes, np.ndarray]] = []
@@ -68,9 +69,10 @@ class Ledger:
     def _problem(self) -> dict[str, Any]:
         marginals = [self._distribution.getMarginal(index) for index in range(len(self._names))]
         copula = None if is_independent(self._distribution) else self._distribution.getCopula()
-        told = {"told names": self.output_names} if self.output_names else {}
+        told = {"told inputs": self._told_names, "told outputs": self.output_names}
         return {
-            **(self._simulator.identity() if self._simulator else told),
+            **{aspect: names for aspect, names in told.items() if names},
+            **(self._simulator.identity() if self._simulator else {}),
             **({"numbers of outputs": self.outputs} if self.outputs else {}),
             "marginals": [[m.computeQuantile(level)[0] for level in (0.01, 0.2, 0.45, 0.7, 0.99)] for m in marginals],
             "copula parameters": None if copula is None else list(copula.getParameter()),
@@ -81,6 +83,7 @@ class Ledger:
             code = self._simulator.fingerprint() if self._simulator else {}
             opening = self.journal.open(self._problem(), code, self.seed)
             self._seed, self.output_names = opening.seed, self.output_names or opening.output_names
+            self._told_names = opening.input_names or self._told_names
             self._doubts, self._is_open = list(dict.fromkeys(self._doubts + opening.warnings)), True
 
     def refresh(self) -> None:
@@ -144,8 +147,8 @@ class Ledger:
     def _marginals(self) -> Sequence[Measure]:
         return law_of(self._distribution, np.random.default_rng(0)).marginals
 
-    def _tables(self, inputs: Any, outputs: Any) -> tuple[np.ndarray, np.ndarray, list[str]]:
-        """A flat table is one run, or one column if it cannot be that."""
+    def _tables(self, inputs: Any, outputs: Any) -> tuple[np.ndarray, np.ndarray, list[str] | None, list[str]]:
+        """And their names, from now on. A flat table is one run, or one column if it cannot be that."""
         dimension, x, y = len(self._names), as_array(inputs, "input sample"), as_array(outputs, "output sample")
         is_point = x.ndim < 2 and x.size == dimension
         names = [
@@ -160,22 +163,26 @@ class Ledger:
         own = self.output_names or names[1] or default_names("y", y.shape[1])
         if y.shape[1] != (count := self.outputs or len(own)):
             raise ValueError(f"The output sample has {y.shape[1]} columns, but the study has {count}.")
-        x = in_fitted_order(x, names[0], "input sample", self._names, self._distribution.getDescription())
+        known = [self._names, self._distribution.getDescription(), *filter(None, [self._told_names])]
+        x = in_fitted_order(x, names[0], "input sample", *known)
         y = in_fitted_order(y, names[1], "output sample", own) if len(own) > 1 else y
-        return x, np.array(y if is_point else in_row_order(y, outputs, row_labels(inputs), "output sample")), own
+        y = np.array(y if is_point else in_row_order(y, outputs, row_labels(inputs), "output sample"))
+        # Where the study has no names of its own, those of the first table fix the order for later ones.
+        is_first = names[0] is not None and all(map(are_unnamed, known)) and not are_unnamed(names[0])
+        return x, y, names[0] if is_first else self._told_names, own
 
     def tell(self, inputs: Any, outputs: Any) -> None:
         if not len(inputs) and not len(outputs):
             return
         self.refresh()
-        x, y, names = self._tables(inputs, outputs)
+        x, y, told_names, names = self._tables(inputs, outputs)
         medians, spreads, is_discrete = np.transpose([(m.median, m.spread, m.is_discrete) for m in self._marginals])
         slack = _ROUNDING[0] * spreads + _ROUNDING[1] * np.median(np.abs(x), axis=0) * (1 - is_discrete)
         keys = self.runs.matched(x, slack)
         # A point that was asked for may have been rounded past a bound.
         check_support(np.where([[key in self.runs.table] for key in keys], medians, x), self._marginals, self._names)
-        # A journal begun without a model learns of the outputs now.
-        self._is_open &= bool(self.output_names)
-        self.output_names, self.outputs = names, len(names)
+        # The journal learns of new names when it is opened.
+        self._is_open &= (told_names, names) == (self._told_names, self.output_names)
+        self._told_names, self.output_names, self.outputs = told_names, names, len(names)
         with self.updating() as runs:
             runs.tell(keys, x, y)
