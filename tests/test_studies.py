@@ -281,10 +281,13 @@ def sleep():
     time.sleep(1)
 def wait():
     subprocess.run(["sh", "-c", f"kill -INT {os.getpid()}; sleep 1"])
+def nested():
+    ot.PythonFunction(1, 1, lambda x: compute())([0.0])
 def swallow():
     try: sleep()
     except BaseException: pass
-for action, executor in zip([compute, sleep, wait, swallow, sys.exit, sleep], [None] * 5 + [ThreadPoolExecutor(2)]):
+actions = [compute, sleep, wait, nested, swallow, sys.exit, sleep]
+for action, executor in zip(actions, [None] * 6 + [ThreadPoolExecutor(2)]):
     calls, done = [], []
     def model(x):
         calls.append(x)
@@ -308,7 +311,7 @@ def test_ctrl_c_and_exit_keep_every_finished_run():
     ended = subprocess.run(
         [sys.executable, "-c", INTERRUPTED], stdout=subprocess.PIPE, text=True, timeout=200, check=True
     )
-    kinds = [*["KeyboardInterrupt"] * 4, "SystemExit", "KeyboardInterrupt"]
+    kinds = [*["KeyboardInterrupt"] * 5, "SystemExit", "KeyboardInterrupt"]
     assert ended.stdout.splitlines() == [f"{kind} True 0" for kind in kinds]
 
 

@@ -29,16 +29,23 @@ def _restored(points: Any = ()) -> np.ndarray:
     return np.zeros((len(points), 1))
 
 
+def _reraise_if_stopped(error: RuntimeError) -> None:
+    """OpenTURNS' own handler leaves the signal blocked, and release 1.27 keeps only a model's traceback."""
+    if re.search(r"Interruption(Exception| in)|^KeyboardInterrupt\b", str(error), re.MULTILINE):
+        if hasattr(signal, "pthread_sigmask"):
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        raise KeyboardInterrupt from error
+    if re.search(r"^SystemExit\b", str(error), re.MULTILINE):
+        raise SystemExit from error
+
+
 def interruptible(function: ot.Function, points: np.ndarray) -> np.ndarray:
     """The function's values, from a call that Ctrl-C can end."""
     guard = ot.PythonFunction(function.getInputDimension(), 1, func_sample=_restored)
     try:
         return np.array(ot.AggregatedFunction([guard, function])(ot.Sample(np.array(points, order="C"))))[:, 1:]
     except RuntimeError as error:
-        # OpenTURNS 1.27 keeps only the traceback of what a model raised.
-        for kind in (KeyboardInterrupt, SystemExit):
-            if re.search(rf"^{kind.__name__}\b", str(error), re.MULTILINE):
-                raise kind from error
+        _reraise_if_stopped(error)
         raise
     finally:
         _restored()
@@ -64,11 +71,7 @@ def watching_interrupts() -> Iterator[Callable[[], bool]]:
     try:
         yield pressed.is_set
     except RuntimeError as error:
-        if "Interruption" not in str(error):
-            raise
-        # It came during another call of OpenTURNS, which leaves the signal blocked.
-        if hasattr(signal, "pthread_sigmask"):
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-        raise KeyboardInterrupt from error
+        _reraise_if_stopped(error)
+        raise
     finally:
         signal.signal(signal.SIGINT, earlier)
