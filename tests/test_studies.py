@@ -76,11 +76,13 @@ def test_asking_until_nothing_comes_is_the_same_as_running():
     assert by_hand.getResult().getErrorEstimate() == by_itself.getResult().getErrorEstimate()
 
 
+@pytest.mark.filterwarnings("ignore:The tolerance")
 def test_a_pass_goes_through_ask_and_tell():
     algorithm = study(None, Refinement=False, Tolerance=1e-4)
     while len(x := np.array(algorithm.ask()).round(9)):
         algorithm.tell(x[::-1], smooth(x[::-1]))
     assert algorithm.getResult().getMethod() == "hopca"
+    assert Problem(cube(3), smooth).error(algorithm.getResult().predict) < 1e-3
 
 
 def test_points_under_way_count_and_lost_ones_hold_nobody_up():
