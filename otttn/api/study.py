@@ -53,8 +53,9 @@ class Study:
     def with_warnings(self, tolerance: float | None) -> Study:
         reasons, worst = list(self.warnings), int(np.argmax(self.errors))
         error, name = self.errors[worst], self.output_names[worst]
-        if order := self.under_sampled:
-            unseen = self.unseen(worst)
+        unseen = self.unseen(worst)
+        if unseen.sum() > max(tuning.MINOR * error**2, tuning.LEAST_UNSEEN**2):
+            order = np.argsort(-unseen, kind="stable")[: np.count_nonzero(unseen > tuning.INVISIBLE * unseen.max())]
             reasons.append(
                 f"The design under-samples {listed([self.input_names[index] for index in order])}: the runs cannot "
                 f"show what {name} does between their levels, past their range or as they vary together. That is "
@@ -75,14 +76,6 @@ class Study:
     def unseen(self, output: int) -> np.ndarray:
         """The variance that the design cannot see, by input. Errors that came without a posterior have no such part."""
         return self.given.unseen_by_input(output) if self.given else np.zeros(len(self.input_names))
-
-    @cached_property
-    def under_sampled(self) -> list[int]:
-        """The inputs to blame, the worst first, if the design causes a good part of the largest error."""
-        unseen = self.unseen(int(np.argmax(self.errors)))
-        if unseen.sum() <= max(tuning.MINOR * self.errors.max() ** 2, tuning.LEAST_UNSEEN**2):
-            return []
-        return np.argsort(-unseen, kind="stable")[: np.count_nonzero(unseen > tuning.INVISIBLE * unseen.max())].tolist()
 
     @property
     def mode_names(self) -> list[str]:

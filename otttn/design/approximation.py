@@ -10,7 +10,7 @@ import numpy as np
 
 from otttn.analysis.moments import standard_deviation
 from otttn.design.exploration import at_rare_levels, corners
-from otttn.design.runs import CHECK, PASS, TOLD, keys_of
+from otttn.design.runs import CHECK, PASS, keys_of
 from otttn.design.strategy import Batch, Plan, Setting, Strategy
 from otttn.design.weights import design_weights
 from otttn.hopca.algorithm import DEFAULT_TOLERANCE, Hopca, HopcaOptions
@@ -98,11 +98,14 @@ class Approximation(Strategy):
         points = drawn(max(count, 1))[: max(count, 0)]
         return self.failures.avoided(points, drawn(4 * count)) if self.runs.failed and count > 0 else points
 
+    def _at_rare_levels(self, places: np.ndarray, *planned: np.ndarray) -> np.ndarray:
+        visited = np.vstack([self.runs.points(self.runs.table), *planned])
+        return at_rare_levels(self.law, visited, max(self._goal**2, _RAREST_LEVEL), places)
+
     def _with_rare_levels(self, points: np.ndarray) -> np.ndarray:
         """The last of the points are moved to the levels that neither they nor the runs visit."""
         kept = points[: len(points) // 2]
-        visited = np.vstack([self.runs.points(self.runs.table), kept])
-        moved = at_rare_levels(self.law, visited, max(self._goal**2, _RAREST_LEVEL), points[::-1])
+        moved = self._at_rare_levels(points[::-1], kept)
         moved = moved[: len(points) - len(kept)]
         return np.vstack([moved, points[: len(points) - len(moved)]])
 
@@ -210,12 +213,11 @@ class Approximation(Strategy):
         probes = self._disputed(count)
         points = self.failures.viable(probes.x)
         if not size:
-            visited, least = self.runs.points(self.runs.table), max(self._goal**2, _RAREST_LEVEL)
-            levels = at_rare_levels(self.law, visited, least, self._spread(count))
+            levels = self._at_rare_levels(self._spread(count))
             points = np.vstack([points, self.failures.viable(np.vstack([levels, self._corners]))])
         weights = dict(zip(keys_of(probes.x), probes.weights))
         yield from self._added(points, CHECK)
-        if self._meets(self._judged(outcome, weights)) or not self.remaining:
+        if self.runs.pending and (not self.remaining or self._meets(self._judged(outcome, weights))):
             yield from self._awaited()
         judged = self._judged(outcome, weights)
         return outcome if judged is outcome else self._recorded("check", judged)
@@ -236,8 +238,7 @@ class Approximation(Strategy):
             outcome = self._learner.fit(runs.data, None, effort, fresh)
         else:
             outcome = learned(runs.data, self.law, self._constraints, LearningOptions(method), self.rng, ignore)
-        are_chosen = any(run.purpose != TOLD for run in self.runs.table.values())
-        outcome = concluded(outcome, runs, self.law, self.rng, are_chosen)
+        outcome = concluded(outcome, runs, self.law, self.rng, are_chosen=self.runs.unasked < len(self.runs))
         self._functions.append(outcome.function)
         self._posterior, self._used = outcome.posterior, set(self.runs.values)
         return self._recorded("fit", outcome)

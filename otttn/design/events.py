@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -37,6 +37,11 @@ Event = Threshold | System
 
 def thresholds(event: Event) -> list[Threshold]:
     return [event] if isinstance(event, Threshold) else [leaf for part in event.parts for leaf in thresholds(part)]
+
+
+def distances(leaves: Sequence[Threshold], y: np.ndarray, scale: float) -> np.ndarray:
+    """From each value of an output to the nearest of its thresholds."""
+    return np.min([np.abs(leaf.margins(y, scale)) for leaf in leaves], axis=0)
 
 
 def complement(event: Event) -> Event:

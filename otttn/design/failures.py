@@ -56,8 +56,8 @@ class Failures:
     def learn(self, runs: Runs) -> None:
         if self._learned_at != (state := (runs.settled, len(runs.failed))):
             self._learned_at, self._classifier = state, None
-            keys = [key for key in runs.table if key not in runs.pending]
             if runs.failed:
+                keys = [key for key in runs.table if key not in runs.pending]
                 keys = [keys[place] for place in self._rng.permutation(len(keys))[:_MOST_CLASSIFIED]]
                 works = np.array([key in runs.values for key in keys])
                 self._classifier = fit_classifier(

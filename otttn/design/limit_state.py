@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 from scipy.special import ndtr, ndtri
 
-from otttn.design.events import Event, Threshold, branches, complement, deciding, thresholds
+from otttn.design.events import Event, Threshold, branches, complement, deciding, distances, thresholds
 from otttn.design.exploration import MINOR_MODE, HiddenModes, at_rare_levels
 from otttn.design.margins import MarginFit, margin_fit, resampled
 from otttn.design.probability import FACTORS, Doubts, Estimate, Occurrences, Surrogate
@@ -99,8 +99,8 @@ class LimitState(Strategy):
         doubts, output = view.doubts, own[0].output
         fit, share = view.fits[output], _SETTLED * self._tolerance / len(view.fits)
         doubted = doubts.weights @ ((doubts.outputs == output) & (np.abs(doubts.scores) < 2))
-        distances = np.min([np.abs(leaf.margins(y, fit.posterior.scale[0])) for leaf in own], axis=0)
-        allowed = np.minimum(3 * view.surrogate.deviations(output, x), distances / 2) + 1e-8
+        gaps = distances(own, y, fit.posterior.scale[0])
+        allowed = np.minimum(3 * view.surrogate.deviations(output, x), gaps / 2) + 1e-8
         return bool(doubted < share * view.occurrences.probability and np.all(np.abs(fit.misses(x, y)) < allowed))
 
     def _fitted(self, keys: list[bytes]) -> _View:

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from otttn.bases.basis import orthonormalised, weighted_values
 from otttn.bases.law import InputLaw
 from otttn.bases.measure import Measure
-from otttn.design.events import Threshold
+from otttn.design.events import Threshold, distances
 from otttn.inference.conditioning import posterior_of
 from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.data import Data, rms
@@ -124,9 +124,9 @@ def _fitted(
 ) -> MarginFit:
     """Judged at the focus, with bases and truncations for a law that has much of its mass there."""
     units = Units.of(y[:, None])
-    distances = np.min([np.abs(each.margins(y, units.scale[0])) for each in thresholds], axis=0)
+    gaps = distances(thresholds, y, units.scale[0])
     # Runs far from the threshold need only be got roughly right, which frees the fit where it matters.
-    weights = 1 / (1 + (distances / max(2 * np.median(distances), 0.15)) ** 2)
+    weights = 1 / (1 + (gaps / max(2 * np.median(gaps), 0.15)) ** 2)
     runs = prepared(Data(x, y[:, None], weights), law, units)
     probes = np.vstack([focus, resampled(x, weights, len(focus) // 2, rng)])
     law = InputLaw(

@@ -124,9 +124,9 @@ class Surrogate:
         margins, deviations = self._leaves(x)
         return deciding(event, lambda leaf: margins(leaf) - (shift and shift * deviations(leaf.output)))[0]
 
-    def scores(self, event: Event, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _scores(self, parts: Sequence[Event], x: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         margins, deviations = self._leaves(x)
-        return deciding(event, lambda leaf: margins(leaf) / deviations(leaf.output))
+        return [deciding(part, lambda leaf: margins(leaf) / deviations(leaf.output)) for part in parts]
 
     def _simulated(self, event: Event, size: int, shift: float = 0.0) -> Population:
         def on_normals(normals: np.ndarray) -> np.ndarray:
@@ -141,7 +141,7 @@ class Surrogate:
             for shift in (0.0, 3.0):
                 population = self._simulated(branch, _LEVEL_SIZE, shift)
                 x = self.points_of(population.points)
-                scores, outputs = map(np.array, zip(*(self.scores(part, x) for part in parts)))
+                scores, outputs = map(np.array, zip(*self._scores(parts, x)))
                 own = scores.argmin(axis=0) == place
                 found.append((x[own], population.weights[own] / 2, scores[place, own], outputs[place, own]))
         return Doubts(*map(np.concatenate, zip(*found)))

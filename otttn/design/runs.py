@@ -56,6 +56,11 @@ class Runs:
         return len(self.table) - len(self.pending)
 
     @property
+    def unasked(self) -> int:
+        """The number of runs that were told without being asked for."""
+        return sum(run.purpose == TOLD for run in self.table.values())
+
+    @property
     def last(self) -> Run | None:
         return next(reversed(self.table.values()), None)
 
@@ -111,7 +116,7 @@ class Runs:
     def matched(self, x: np.ndarray, slack: np.ndarray) -> list[bytes]:
         """The key of each point, or that of the nearest one asked for, if a rounding within `slack` explains it."""
         keys = keys_of(x)
-        told = {key: own for own, run in self.table.items() for key in keys_of(run.x[None])}
+        told = dict(zip(keys_of(self.points(self.table)), self.table))
         keys = [key if key in self.table else told.get(key, key) for key in keys]
         named = set(keys)
         matches: dict[bytes, bytes] = {}

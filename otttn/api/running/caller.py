@@ -117,7 +117,7 @@ class ModelCaller(StudyLimits):
     def _loop(self) -> Iterator[Loop]:
         """The one under way, unless the settings have changed. An exception may have left it half-way."""
         runs, seed = self._ledger.runs, self._ledger.seed
-        budget = self._budget or self._default_budget() + sum(run.purpose == TOLD for run in runs.table.values())
+        budget = self._budget or self._default_budget() + runs.unasked
         mark = self._wishes(), budget, self._batch_size, seed
         if self._live is None or self._live[0] != mark:
             rng = np.random.default_rng(seed)
@@ -201,7 +201,7 @@ class ModelCaller(StudyLimits):
             self._progress_callback(100.0)
 
     def _overspent(self) -> list[str]:
-        told = sum(run.purpose == TOLD for run in self._ledger.runs.table.values())
+        told = self._ledger.runs.unasked
         reason = f"No run was made: the budget of {self._budget} also counts the {told} runs that were told."
         return [reason] * (told > (self._budget or told))
 

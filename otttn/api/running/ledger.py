@@ -13,7 +13,7 @@ import numpy as np
 import openturns as ot
 
 from otttn.api.arguments import as_array, as_table, column_names, default_names, draw_seed
-from otttn.api.files.journal import Journal, JournalError
+from otttn.api.files.journal import PATIENCE, Journal, JournalError
 from otttn.api.labels import are_unnamed, in_fitted_order, in_row_order, point_names, row_labels
 from otttn.api.laws.checks import check_support
 from otttn.api.laws.marginals import is_independent, law_of
@@ -98,9 +98,9 @@ class Ledger:
             with suppress(JournalError) if self.runs.table else nullcontext():
                 self.journal.read(self.runs)
 
-    def _save(self, *patience: float) -> None:
+    def _save(self, patience: float = PATIENCE) -> None:
         if self.journal is not None and self.runs.unsaved:
-            self.journal.write([(key, self.runs.table[key]) for key in self.runs.unsaved], *patience)
+            self.journal.write([(key, self.runs.table[key]) for key in self.runs.unsaved], patience)
             self.runs.unsaved.clear()
 
     def save_if_possible(self) -> None:

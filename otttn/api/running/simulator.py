@@ -28,8 +28,9 @@ class Simulator:
 
     def stage(self, function: ot.Function, source: int | None) -> int:
         """The number of that stage, which is added unless it is there already."""
+        wanted = signature(function)
         for place, (own_source, own) in enumerate(self.stages):
-            if own_source == source and signature(own) == signature(function):
+            if own_source == source and signature(own) == wanted:
                 return place
         self.stages.append((source, function))
         return len(self.stages) - 1
