@@ -13,9 +13,8 @@ from scipy.optimize import approx_fprime
 
 import otttn
 from otttn import DimensionTree
-from otttn.bases.basis import polynomials
 from otttn.inference import tuning
-from otttn.inference.covariances import SpectralCovariance, StationaryCovariance
+from otttn.inference.covariances import StationaryCovariance
 from otttn.learning.alternating import algorithm as alternating
 from otttn.learning.alternating.selection import by_slope_heuristics
 from otttn.learning.records import Record
@@ -55,19 +54,14 @@ def test_the_posterior_keeps_directions_that_its_gram_matrix_loses():
     assert_allclose(ridge.step(right[:, 2]), left[:, 2] / 2, atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["spectral", "stationary", "oblique"])
-def test_kernel_gradients_and_expansions(kind):
-    rng, bases = np.random.default_rng(0), [polynomials(UNIFORM, 20)] * 3
-    kernel = SpectralCovariance(bases) if kind == "spectral" else StationaryCovariance.of([UNIFORM] * 3)
+@pytest.mark.parametrize("kind", ["stationary", "oblique"])
+def test_kernel_gradients(kind):
+    rng, kernel = np.random.default_rng(0), StationaryCovariance.of([UNIFORM] * 3)
     kernel = kernel.with_directions(rng.standard_normal((24, 3))) if kind == "oblique" else kernel
     x, slope, parameters = rng.uniform(-1, 1, (8, 3)), rng.standard_normal((8, 8)), kernel.start + 0.1
-    gram, pullback = kernel.gram(parameters, kernel.features(x))
+    pullback = kernel.gram(parameters, kernel.features(x))[1]
     expected = approx_fprime(parameters, lambda p: np.sum(slope * kernel.gram(p, kernel.features(x))[0]))
     assert_allclose(pullback(slope.copy()), expected, atol=1e-5)
-    if kind != "oblique":
-        tables = [basis.values(column) for basis, column in zip(bases, x.T)]
-        onto = () if kind == "spectral" else (bases, [UNIFORM] * 3)
-        assert_allclose(kernel.expansion(parameters, x, slope[0], *onto).values(tables), gram @ slope[0], atol=1e-8)
 
 
 def test_the_lasso_path_finds_a_sparse_support():

@@ -81,6 +81,11 @@ def wide_coordinate(measure: Measure) -> Coordinate:
     return bounded_coordinate(measure, 6.0)
 
 
+def wide_physical_coordinate(measure: Measure) -> Coordinate:
+    physical = physical_coordinate(measure)
+    return saturating(measure, physical, 6.0) if reach(measure, physical) > 3 else physical
+
+
 def plain_coordinate(measure: Measure) -> Coordinate:
     return IDENTITY
 

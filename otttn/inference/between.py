@@ -9,7 +9,6 @@ import numpy as np
 import scipy
 
 from otttn.inference import tuning
-from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.process import Process
 from otttn.inference.sources import Source
 from otttn.linear.factorisations import solve_factored
@@ -73,7 +72,6 @@ class Between(Source):
     def draws(self, count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
         """A draw of the prior, less what the process makes of that draw's own runs (Matheron's rule)."""
         process, data = self.process, self.process.data
-        assert isinstance(process.covariance, StationaryCovariance)
         waves = process.covariance.waves(process.parameters[:-1], tuning.WAVES, rng)
         weights = rng.standard_normal((tuning.WAVES, count))
         noises = rng.standard_normal((len(data), count)) * np.sqrt(process.nugget / data.roots**2 + ROUNDING)[:, None]

@@ -13,7 +13,7 @@ import scipy
 from scipy.special import log_ndtr, ndtr
 
 from otttn.inference import tuning
-from otttn.inference.covariances import Covariance
+from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.process import pooling_cost
 from otttn.linear.factorisations import cholesky, invert_lower
 from otttn.linear.precision import FAINT
@@ -58,7 +58,7 @@ class _Sites:
 class Classifier:
     """The last of the `parameters` is the log amplitude, and the others are the covariance's."""
 
-    covariance: Covariance
+    covariance: StationaryCovariance
     parameters: np.ndarray
     x: np.ndarray
     dual: np.ndarray
@@ -83,7 +83,7 @@ class Classifier:
         return ndtr((self.dual @ cross)[:, None] + root @ rng.standard_normal((len(points), count)))
 
 
-def fit_classifier(covariance: Covariance, x: np.ndarray, answers: np.ndarray) -> Classifier:
+def fit_classifier(covariance: StationaryCovariance, x: np.ndarray, answers: np.ndarray) -> Classifier:
     """A large amplitude makes the answers certain, and a small one leaves a coin that is the same everywhere."""
     features, sites = covariance.features(x), _Sites(np.where(answers, 1.0, -1.0))
 
@@ -92,7 +92,7 @@ def fit_classifier(covariance: Covariance, x: np.ndarray, answers: np.ndarray) -
         cost, dual, whitening = sites.fitted(amplitude * gram + tuning.DOUBT)
         slope = amplitude / 2 * (whitening.T @ whitening - np.outer(dual, dual))
         by_amplitude = np.vdot(slope, gram)
-        penalty, pull = pooling_cost(covariance, parameters, x.shape[1])
+        penalty, pull = pooling_cost(parameters, x.shape[1])
         return cost + penalty, np.append(pullback(slope), by_amplitude) + pull
 
     highest = tuning.LOG_RANGE[1]

@@ -1,22 +1,19 @@
-"""Covariances of Gaussian processes whose mean is a network, or close to one."""
+"""The covariance of the plain Gaussian process, which shapes error bars and finds outliers and failures."""
 
 from __future__ import annotations
 
 import copy
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy
-from scipy.special import gammaln, logsumexp
+from scipy.special import logsumexp
 
-from otttn.bases.basis import Basis
 from otttn.bases.coordinate import Coordinate
 from otttn.bases.families import standardised, untransformed_coordinate
 from otttn.bases.measure import Measure
 from otttn.inference import tuning
-from otttn.linear.precision import EPSILON, ROUNDING, TINY
-from otttn.network.canonical import Canonical
+from otttn.linear.precision import EPSILON, TINY
 
 # Smaller exponents would only bring slow subnormal numbers.
 _LOWEST_EXPONENT = 2 * np.log(EPSILON)
@@ -25,87 +22,7 @@ _LOWEST_EXPONENT = 2 * np.log(EPSILON)
 Pullback = Callable[[np.ndarray], np.ndarray]
 
 
-class Covariance(ABC):
-    """Its parameters start with rows of one number per input, each row drawn towards its mean within `spreads`.
-
-    That steadies small samples in many dimensions.
-    """
-
-    start: np.ndarray
-    bounds: Sequence[tuple[float, float]]
-    spreads: np.ndarray
-
-    @abstractmethod
-    def features(self, x: np.ndarray) -> Sequence[np.ndarray]: ...
-
-    @abstractmethod
-    def gram(self, parameters: np.ndarray, features: Sequence[np.ndarray]) -> tuple[np.ndarray, Pullback]: ...
-
-    @abstractmethod
-    def cross(self, parameters: np.ndarray, x: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The kernel between the runs and the probes, and of each probe with itself."""
-
-
-def product_kernel(left: Sequence[np.ndarray], right: Sequence[np.ndarray]) -> np.ndarray:
-    kernel = left[0] @ right[0].T
-    for a, b in zip(left[1:], right[1:]):
-        kernel *= a @ b.T
-    return kernel
-
-
-class SpectralCovariance(Covariance):
-    """Over inputs, the product of 1 + sum s[k] phi_k phi_k', with log s[k] = a_i - b_i (k - 1) - c log k! - e log k."""
-
-    def __init__(self, bases: Sequence[Basis]) -> None:
-        self._bases, dimension = bases, len(bases)
-        degrees = np.arange(1.0, max(basis.size for basis in bases))
-        self._shapes = np.array([np.ones_like(degrees), 1 - degrees, -gammaln(degrees + 1), -np.log(degrees)])
-        decay, (lowest, highest) = tuning.FIRST_LOG_DECAY, tuning.LOG_RANGE
-        self.start = np.repeat([-1 - np.log(dimension), decay, tuning.MINOR], [dimension, dimension, 2])
-        self.bounds = [tuning.LOG_RANGE] * dimension + [(-decay, -lowest / 2)] * dimension + [(0, 2), (0, 2 * highest)]
-        self.spreads = np.array([[tuning.LOG_SPREAD], [decay]])
-
-    def features(self, x: np.ndarray) -> list[np.ndarray]:
-        return [basis.values(column) for basis, column in zip(self._bases, x.T)]
-
-    def _spectra(self, parameters: np.ndarray) -> list[np.ndarray]:
-        logs = parameters[:-2].reshape(2, -1).T @ self._shapes[:2] + parameters[-2:] @ self._shapes[2:]
-        spectra = [np.append(1.0, np.exp(row[: basis.size - 1])) for row, basis in zip(logs, self._bases)]
-        return [
-            spectrum[: 1 + np.flatnonzero(spectrum > ROUNDING * tuning.FINEST)[-1]] / spectrum.sum()
-            for spectrum in spectra
-        ]
-
-    def _scaled(self, parameters: np.ndarray, features: Sequence[np.ndarray], power: float = 0.5) -> list[np.ndarray]:
-        return [table[:, : len(s)] * s**power for table, s in zip(features, self._spectra(parameters))]
-
-    def gram(self, parameters: np.ndarray, features: Sequence[np.ndarray]) -> tuple[np.ndarray, Pullback]:
-        tables = self._scaled(parameters, features)
-        kernel = product_kernel(tables, [table.copy() for table in tables])
-
-        def pullback(slope: np.ndarray) -> np.ndarray:
-            slope *= kernel
-            total, slopes = slope.sum(), np.zeros((len(tables), self._shapes.shape[1]))
-            for row, table, spectrum in zip(slopes, tables, self._spectra(parameters)):
-                part = table @ table.T.copy()
-                part += TINY**2
-                terms = np.einsum("ik,ik->k", table, np.divide(slope, part, out=part) @ table) - total * spectrum
-                row[: len(terms) - 1] = terms[1:]
-            by_shape = slopes @ self._shapes.T
-            return np.append(by_shape[:, :2].T, by_shape[:, 2:].sum(axis=0))
-
-        return kernel, pullback
-
-    def cross(self, parameters: np.ndarray, x: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        left, right = (self._scaled(parameters, self.features(points)) for points in (x, probes))
-        return product_kernel(left, right), np.prod([np.sum(table**2, axis=1) for table in right], axis=0)
-
-    def expansion(self, parameters: np.ndarray, x: np.ndarray, weights: np.ndarray) -> Canonical:
-        """The weighted sum of the covariances with the points x, in the bases."""
-        return Canonical(weights, [table.T for table in self._scaled(parameters, self.features(x), power=1)])
-
-
-class StationaryCovariance(Covariance):
+class StationaryCovariance:
     """Two squared exponentials with the same anisotropy; the weaker, shorter one takes up roughness.
 
     The parameters are the log inverse squared lengths, the entries of any oblique directions that add
@@ -118,19 +35,15 @@ class StationaryCovariance(Covariance):
             np.full(dimension, -1 - np.log(dimension)), [tuning.FIRST_LOG_NUGGET, tuning.FIRST_LOG_DECAY]
         )
         self.bounds = [tuning.LOG_RANGE] * dimension + [(lowest, 0), (np.log(2), highest)]
-        self.spreads = np.array([[tuning.LOG_SPREAD]])
 
     @staticmethod
     def of(measures: Sequence[Measure]) -> StationaryCovariance:
         return StationaryCovariance([standardised(measure, untransformed_coordinate(measure)) for measure in measures])
 
     def with_directions(self, gradients: np.ndarray) -> StationaryCovariance | None:
-        """With as many principal directions of a pilot's scaled gradients as the runs can tell, if any.
-
-        Its mean has no `expansion`.
-        """
+        """With as many principal directions of a pilot's scaled gradients as the runs can tell, if any."""
         runs, dimension = gradients.shape
-        count = min(dimension - 1, tuning.MOST_DIRECTIONS, runs // (dimension * tuning.FEW // 2))
+        count = min(dimension - 1, (tuning.MOST_DIRECTIONS + 1) // 2, runs // (dimension * tuning.FEW // 2))
         if count < 1:
             return None
         _, values, vt = np.linalg.svd(gradients, full_matrices=False)
@@ -192,24 +105,6 @@ class StationaryCovariance(Covariance):
         return long + short, pullback
 
     def cross(self, parameters: np.ndarray, x: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The kernel between the runs and the probes, and of each probe with itself."""
         long, short, _ = self._parts(parameters, *(np.column_stack(self.features(points)) for points in (x, probes)))
         return long + short, np.full(len(probes), 1 + np.exp(parameters[-2]))
-
-    def expansion(
-        self,
-        parameters: np.ndarray,
-        x: np.ndarray,
-        weights: np.ndarray,
-        bases: Sequence[Basis],
-        laws: Sequence[Measure],
-    ) -> Canonical:
-        """The weighted sum of the covariances with the points x, projected on the bases."""
-        factors = []
-        for index, (basis, measure, coordinate) in enumerate(zip(bases, laws, self.coordinates)):
-            nodes, masses = measure.rule()
-            nodes, masses = nodes[masses > ROUNDING], masses[masses > ROUNDING]
-            gaps = coordinate(nodes)[:, None] - coordinate(x[:, index])
-            logs = -np.exp(parameters[index]) / 2 * gaps**2
-            bumps = np.exp(np.maximum(np.hstack([logs, np.exp(parameters[-1]) * logs]), _LOWEST_EXPONENT))
-            factors.append((basis.values(nodes).T * masses) @ bumps)
-        return Canonical(np.append(weights, np.exp(parameters[-2]) * weights), factors)

@@ -7,16 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from otttn.inference import tuning
-from otttn.inference.data import Data
-from otttn.inference.process import Process
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """Leave-one-out residuals, each times the root of its run's weight, and posterior variances at the probes.
 
-    `chosen` counts the coefficients that were picked on the runs and `tuned` the smooth parameters
-    tuned on them; leave-one-out takes both as given. `checked` is an error from whole refits.
+    `chosen` counts the coefficients that were picked on the runs, which leave-one-out takes as given.
+    `checked` is an error from whole refits.
     `gap` is the distance of a copy from the model that all this is about, and `rivalry` that of a
     function from others that the runs like nearly as well.
     """
@@ -25,16 +23,9 @@ class Evidence:
     variances: np.ndarray
     noise: float
     chosen: float = 0.0
-    tuned: float = 0.0
     checked: float = 0.0
     gap: float = 0.0
     rivalry: float = 0.0
-
-    @staticmethod
-    def of(process: Process, probes: Data, chosen: float = 0.0) -> Evidence:
-        amplitude, left_out = process.given.amplitude, process.left_out * np.sqrt(process.data.weights)
-        variances = amplitude * process.variances(probes.x)
-        return Evidence(left_out, variances, amplitude * process.nugget, tuned=process.tuned + chosen)
 
     @property
     def scale(self) -> float:

@@ -11,7 +11,7 @@ import scipy
 from scipy.linalg import blas, lapack
 
 from otttn.inference import tuning
-from otttn.inference.covariances import Covariance
+from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.data import Data
 from otttn.linear.factorisations import cholesky, invert_lower, solve_factored
 from otttn.linear.precision import FAINT, ROUNDING, TINY
@@ -43,7 +43,7 @@ class Process:
     The last of the `parameters` is the log of the nugget, and the others are the covariance's.
     """
 
-    covariance: Covariance
+    covariance: StationaryCovariance
     parameters: np.ndarray
     data: Data
 
@@ -68,7 +68,7 @@ class Process:
     @property
     def tuned(self) -> float:
         """The parameters that the runs had a say in, each counted for the share of them that it was tuned on."""
-        return len(self.parameters) * len(self.data) / len(_tuning_part(self.data))
+        return len(self.parameters) * len(self.data) / len(tuning_part(self.data))
 
     @cached_property
     def left_out_variances(self) -> np.ndarray:
@@ -106,24 +106,22 @@ class Process:
         return self.mean + np.concatenate([self.given.dual @ cross for cross, _ in self.crosses(points)])
 
 
-def _tuning_part(data: Data) -> Data:
+def tuning_part(data: Data) -> Data:
     return data.rows(slice(2 * tuning.SMALL_MATRIX))
 
 
-def pooling_cost(covariance: Covariance, parameters: np.ndarray, dimension: int) -> tuple[float, np.ndarray]:
-    """What it costs the inputs' own parameters to stray from their means, and its gradient."""
-    spreads, gradient = covariance.spreads, np.zeros(len(parameters))
-    rows = parameters[: spreads.size * dimension].reshape(len(spreads), -1)
-    offsets = (rows - rows.mean(axis=1, keepdims=True)) / spreads
-    pull = 2 * offsets / (1 + offsets**2) / spreads
-    gradient[: rows.size] = (pull - pull.mean(axis=1, keepdims=True)).ravel()
+def pooling_cost(parameters: np.ndarray, dimension: int) -> tuple[float, np.ndarray]:
+    """What it costs the inputs' lengths to stray from their mean, which steadies small samples; and its gradient."""
+    offsets, gradient = (parameters[:dimension] - parameters[:dimension].mean()) / tuning.LOG_SPREAD, 0 * parameters
+    pull = 2 * offsets / (1 + offsets**2) / tuning.LOG_SPREAD
+    gradient[:dimension] = pull - pull.mean()
     return float(np.log1p(offsets**2).sum()), gradient
 
 
-def fit_process(covariance: Covariance, data: Data, start: np.ndarray | None = None) -> Process:
+def fit_process(covariance: StationaryCovariance, data: Data) -> Process:
     """By maximum likelihood on the first few hundred runs; the process is then given them all."""
-    first = _tuning_part(data)
-    features, count, own = covariance.features(first.x), len(first), covariance.spreads.size * data.x.shape[1]
+    first = tuning_part(data)
+    features, count, dimension = covariance.features(first.x), len(first), data.x.shape[1]
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         gram, pullback = covariance.gram(parameters[:-1], features)
@@ -133,13 +131,13 @@ def fit_process(covariance: Covariance, data: Data, start: np.ndarray | None = N
         # Only one triangle is filled, which halves every sum but for the diagonal.
         slope[np.diag_indices(count)] /= 2
         by_nugget = np.exp(parameters[-1]) * np.sum(slope.diagonal() / first.roots**2)
-        penalty, pull = pooling_cost(covariance, parameters, data.x.shape[1])
+        penalty, pull = pooling_cost(parameters, dimension)
         gradient = np.append(pullback(slope), by_nugget) + pull
         # The shift makes the stopping test one on absolute changes of the likelihood.
         return tuning.STALL / FAINT + (given.cost + penalty) / count**0.5, gradient / count**0.5
 
-    start = np.append(covariance.start, tuning.FIRST_LOG_NUGGET) if start is None else start
-    most = tuning.EVALUATIONS + 2 * (len(covariance.start) - own - 2)
+    start = np.append(covariance.start, tuning.FIRST_LOG_NUGGET)
+    most = tuning.EVALUATIONS + 2 * (len(covariance.start) - dimension - 2)
     options = {"maxfun": most, "ftol": FAINT, "maxls": 2 * tuning.TRIES}
     bounds = [*covariance.bounds, tuning.LOG_RANGE]
     found = scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)

@@ -47,7 +47,7 @@ MOST_SEPARATE_OUTPUTS = 8
 HIGHEST_DEGREE = 28
 HIGHEST_RANK = 40
 HIGHEST_COPIED_RANK = 24
-COPY_SLICES = 4.0
+COPY_SLICES = 3
 MOST_AVERAGED = 10
 ROUNDS = 50
 IDLE_ROUNDS = 6
@@ -88,9 +88,20 @@ LOG_RANGE = (-30.0, 4.0)
 LOG_SPREAD = 2.5
 FIRST_LOG_DECAY = 1.5
 FIRST_LOG_NUGGET = -5.5
-MOST_DIRECTIONS = 3
 EVALUATIONS = 70
 STALL = 3e-3
+
+# Warped processes: the scatter of the logarithm of an unknown factor, and of a bend where no logarithm sets it.
+SCALE_SPREAD = 1.5
+LEAST_BEND = 0.1
+MOST_DIRECTIONS = 5
+PLANES = 5
+# Their chains, on a small matrix of runs: turns of so many leaps, the share accepted, the energy forgiven, draws kept.
+TURNS = 54
+LEAPS = 6
+ACCEPTED = 0.7
+FORGIVEN = 2.0
+DRAWS = 12
 
 # Scores: the power of the share of runs left free, and the share of a cusp's depth that a fit misses.
 HANDICAP = 0.75
@@ -105,9 +116,9 @@ FOLDS = 10
 TERM_COST = 4.0
 SCREENING_SCORE = 3.0
 STAGES = 14
-MOST_FOR_TRIPLES = 20
-MONOMIALS = (60, 200)
-RIDGE_WIDTH = 5.0
+MOST_PURSUED = 3500
+HYPERBOLIC_POWER = 0.5
+FEWEST_MONOMIALS = 60
 DECIDING_FUNCTIONS = 3
 LEAF_DECAYS = (0.75, 0.4, 0.15, 0.04)
 MOST_KNOTS = 4

@@ -87,12 +87,12 @@ class Learner:
         evidence = [replace(own, gap=float(np.hypot(own.gap, gap))) for own, gap in zip(outcome.evidence, gaps)]
         return replace(outcome, function=function, errors=np.hypot(outcome.errors, gaps), evidence=evidence)
 
-    def _search(self, data: Data, validation: Data | None) -> Search:
+    def _search(self, data: Data, validation: Data | None, effort: float) -> Search:
         ranks, tolerance = self._constraints.ranks, self._constraints.tolerance
         constraints = replace(self._constraints, maximum_rank=max(ranks)) if ranks else self._constraints
         goal = max(tolerance or tuning.ENOUGH, tuning.FINEST, data.floor / tuning.MINOR)
         columns = self._law.stratified(tuning.SMALL_MATRIX, self._rng)
-        problem = Problem(data, self._law, self._menus, constraints, goal, self._probes, columns, validation)
+        problem = Problem(data, self._law, self._menus, constraints, goal, self._probes, columns, validation, effort)
         return Search(problem, self._rng, self._report)
 
     def _one_output(self, key: int, data: Data, validation: Data | None, effort: float, fresh: bool) -> Candidate:
@@ -101,17 +101,17 @@ class Learner:
         # The processes are cubic in the runs.
         if len(data) > 2 * tuning.LARGEST_MATRIX:
             return self._from_many_runs(key, data, validation, effort, fresh)
-        search, earlier = self._search(data, validation), self.heads.get(key, [])
+        search, earlier = self._search(data, validation, effort), self.heads.get(key, [])
         search.resume(earlier)
         search.open(WAVES if fresh or not earlier else [])
-        best, self.heads[key] = search.run(effort, racing=fresh), search.heads
+        best, self.heads[key] = search.run(racing=fresh), search.heads
         self.is_led_by_heads &= any(head.candidate.error <= tuning.MARGIN * best.error for head in search.heads)
         return best
 
     def _on_few_inputs(self, data: Data, validation: Data | None, effort: float) -> Candidate:
         kept, checked = relevant_inputs(data, self._law)
         if not kept:
-            return self._search(data, validation).standings.best
+            return self._search(data, validation, effort).standings.best
         constraints = replace(self._constraints, bases=[None] * len(kept), tree=None)
         inner = Learner(self._law.marginal(kept), constraints, self._rng, self._report)
         inner._menus = [self._menus[index] for index in kept]
@@ -125,7 +125,7 @@ class Learner:
     def _from_many_runs(self, key: int, data: Data, validation: Data | None, effort: float, fresh: bool) -> Candidate:
         """The starts see a part of the runs. Refinement, which is linear in them, sees more, and sweeps see all."""
         few, most = tuning.LARGEST_MATRIX, tuning.MOST_REFINED_RUNS
-        search = self._search(data.rows(slice(most)), validation)
+        search = self._search(data.rows(slice(most)), validation, effort)
         # In many inputs, a sparse polynomial can need far more runs than the other starts are shown.
         drafts = search.propose([sparse_start])
         if search.is_done:
@@ -136,7 +136,7 @@ class Learner:
             return best
         search.adopt(drafts if search.standings.best.error < 2 * best.error else [])
         search.resume(self.heads[key])
-        better, self.heads[key] = search.run(effort, racing=False), search.heads
+        better, self.heads[key] = search.run(racing=False), search.heads
         # Noise would drown the difference between the two, were they not compared on the same runs.
         earlier = best.error if validation else rms(data.rows(slice(few, most)).errors(best.function))
         if (better.error if validation else rms(better.evidence.left_out[few:])) < tuning.TIE * earlier:

@@ -1,20 +1,17 @@
-"""Turning models into networks, and networks into ones that the runs can afford."""
+"""Turning sums of products into networks, and networks into ones that the runs can afford."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from otttn.hopca.algorithm import Hopca, HopcaOptions
-from otttn.hopca.scheduling import completed
 from otttn.inference import tuning
 from otttn.learning.combining import trimmed
 from otttn.learning.menus import Shape
 from otttn.learning.problem import Problem
 from otttn.linear.precision import TINY
 from otttn.network.canonical import Canonical
-from otttn.network.constraints import Constraints
 from otttn.network.gauge import cut_at
 from otttn.network.rearranging import with_lighter_tree
 from otttn.network.tensor import Tensor
@@ -72,19 +69,3 @@ def from_terms(
     most = min(most, problem.highest_rank)
     tensors = [terms.tensor(tree, tables, error / np.sqrt(len(tree)), most) for tree in trees if tree]
     return min(tensors, key=lambda tensor: tensor.storage)
-
-
-def from_function(
-    problem: Problem,
-    function: Callable[[np.ndarray], np.ndarray],
-    shapes: Sequence[Shape],
-    tree: Tree,
-    error: float,
-    rng: np.random.Generator,
-) -> Tensor:
-    """A network for any cheap function of the inputs, by a pass of HOPCA."""
-    tree, most = problem.constraints.fixed_tree or tree, min(problem.highest_rank, tuning.HIGHEST_COPIED_RANK)
-    constraints = Constraints(problem.bases(shapes), max(error, tuning.FINEST), tree, False, None, most)
-    options = HopcaOptions(tuning.COPY_SLICES, cheap=True)
-    network = completed(Hopca(problem.law, constraints, options, rng).steps(), lambda x: function(x).reshape(-1, 1))
-    return network.tensor.scaled(network.scale)

@@ -23,6 +23,7 @@ class Shape:
 
     coordinate: Coordinate = IDENTITY
     knots: tuple[tuple[float, int], ...] = ()
+    is_long: bool = False
 
     @property
     def cusps(self) -> list[float]:
@@ -57,9 +58,8 @@ class Menu:
                 smooth = self.basis(Shape(shape.coordinate)).truncated(tuning.HIGHEST_DEGREE // 2 + 1).pieces[0]
                 self._bases[shape] = families.kinked(self.measure, smooth, shape.coordinate, shape.knots)
             else:
-                self._bases[shape] = families.observable(
-                    self.measure, polynomials(self.measure, self.degree, shape.coordinate)
-                )
+                series = polynomials(self.measure, self.degree * (1 + shape.is_long), shape.coordinate)
+                self._bases[shape] = families.observable(self.measure, series)
         return self._bases[shape]
 
 

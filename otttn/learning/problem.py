@@ -24,7 +24,7 @@ class Problem:
     """The runs of one output, in random order. The search ends at a score of `goal`.
 
     Candidates are compared at the `probes`, or on the user's `validation` runs if there are any.
-    `columns` are points of the product of the marginals, where networks are sliced.
+    `columns` are points of the product of the marginals, where networks are sliced. `effort` scales the search.
     """
 
     data: Data
@@ -35,6 +35,7 @@ class Problem:
     probes: Data
     columns: np.ndarray
     validation: Data | None = None
+    effort: float = 1.0
 
     @property
     def y(self) -> np.ndarray:

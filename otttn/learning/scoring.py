@@ -64,15 +64,14 @@ class Standings:
 
 def score(problem: Problem, evidence: Evidence) -> float:
     """Leave-one-out joined with the posterior variance under the law, and raised for the freedom spent."""
-    count, seen = len(evidence.left_out), float(np.mean(evidence.left_out**2))
+    seen = float(np.mean(evidence.left_out**2))
     # Under noise, leave-one-out is precise, and a fit must not win by merely thinking the noise smaller.
     believed = max(evidence.noise + problem.probes.mean(evidence.variances), min(seen, evidence.noise / tuning.MINOR))
     informative = informative_runs(problem.y)
     chosen = min(evidence.chosen, tuning.FULLEST * informative)
-    spare = informative**2 / (informative + evidence.tuned) - chosen
-    error = beyond_luck(float(np.sqrt((seen + believed) / 2)), spare)
+    error = beyond_luck(float(np.sqrt((seen + believed) / 2)), informative - chosen)
     error *= (1 - chosen / informative) ** -tuning.HANDICAP
-    return float(np.nan_to_num(max(error * (1 + evidence.tuned / count) ** 0.5, evidence.checked), nan=np.inf))
+    return float(np.nan_to_num(max(error, evidence.checked), nan=np.inf))
 
 
 def _step_variance(problem: Problem, function: TensorFunction, index: int, here: float, there: float) -> float:
@@ -137,11 +136,10 @@ def challenged(problem: Problem, candidate: Candidate, reference: Candidate, par
     """Far from a reference, a candidate cannot be close to the truth; nor can it much beat a parent it resembles."""
     if candidate.is_reference or problem.validation is not None:
         return candidate
-    own, reach = candidate.own, reference.error / tuning.NEGLIGIBLE
-    distance = problem.probes.mean(np.minimum((candidate.values - reference.values) ** 2, reach**2))
+    own, distance = candidate.own, problem.distance(candidate.values, reference.values)
     # One that claims to be very much better is believed, since the distance then only measures the reference's error.
     most = own * (1 + min(tuning.DOUBT, (tuning.DOUBT * own / (reference.error + TINY)) ** 2))
-    square = min(distance - tuning.MARGIN * reference.error**2, most**2)
+    square = min(distance - tuning.MINOR * reference.error**2, most**2)
     if parent is not None:
         moved = tuning.MARGIN * problem.distance(candidate.values, parent.values)
         for share, limit in ((tuning.PROGRESS, tuning.MINOR), (tuning.MINOR, tuning.NEGLIGIBLE)):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -14,38 +13,22 @@ from otttn.learning.averaging import averaged
 from otttn.learning.combining import trimmed
 from otttn.learning.lineage import Lineage
 from otttn.learning.problem import Problem
-from otttn.learning.records import Record, Report, ignore
+from otttn.learning.records import Record, Report
 from otttn.learning.refining import Draft, Refined, refined
 from otttn.learning.scoring import Candidate, Standings, challenged
-from otttn.learning.starts.logarithms import logarithmic_start
-from otttn.learning.starts.polynomials import constant, sparse_start
-from otttn.learning.starts.processes import oblique_start, process_start
+from otttn.learning.starts.additive import additive_start
+from otttn.learning.starts.polynomials import constant, pursuit_start, sparse_start
+from otttn.learning.starts.processes import process_start
 from otttn.learning.starts.quotients import quotient_start
-from otttn.learning.starts.ridges import ridge_start
-from otttn.learning.starts.separable import additive_start, product_start
 from otttn.linear.precision import ROUNDING
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import rounded
 
 Start = Callable[[Problem, Standings, np.random.Generator], Iterable[Candidate | Draft]]
 
-
-def _search_in_logarithms(problem: Problem, rng: np.random.Generator) -> Candidate:
-    search = Search(problem, rng, ignore)
-    search.open(WAVES[:-1])
-    return search.run(tuning.MINOR)
-
-
 # The starts of one wave see the same standings. Its drafts are refined at its end, which lets the
-# processes of the first wave challenge every refinement.
-WAVES: list[list[Start]] = [
-    [sparse_start, process_start],
-    [product_start, additive_start],
-    [quotient_start],
-    [ridge_start],
-    [oblique_start],
-    [partial(logarithmic_start, _search_in_logarithms)],
-]
+# process of the first wave challenge every refinement.
+WAVES: list[list[Start]] = [[sparse_start, process_start], [pursuit_start, additive_start], [quotient_start]]
 
 
 class Search:
@@ -115,20 +98,22 @@ class Search:
         drafts = [head.draft("resumed", head.candidate.function.tensor, head.candidate.merit / 2) for head in heads]
         self._lineages += [Lineage(self._refine(draft), slow_moves=2) for draft in drafts if not self.is_done]
 
-    def run(self, effort: float, racing: bool = True) -> Candidate:
+    def run(self, racing: bool = True) -> Candidate:
         """Each round goes to the most promising lineage, and lineages that stall lose their turn.
 
         With `racing`, one far behind keeps going while it gains fast: grown from little, it carries the least junk.
         """
-        idle = 0
+        idle, effort = 0, self.problem.effort
         for rng in self._rng.spawn(round(effort * tuning.ROUNDS) if self._lineages else 0):
-            if self.is_done or idle >= max(effort * tuning.IDLE_ROUNDS, 2) or self._work > effort * tuning.MOST_WORK:
+            # Where the process leads, the model is seldom one that a few more moves would crack.
+            patience = tuning.IDLE_ROUNDS / (1 + self.standings.best.is_reference)
+            if self.is_done or idle >= max(effort * patience, 2) or self._work > effort * tuning.MOST_WORK:
                 break
             before = self._leading
             reach = min(0.5, 2 * tuning.FAR_BEHIND**2 * before) * racing
             racers = [each for each in self._lineages if each.slow_moves < 2 and each.merit < reach]
             lineage = min(racers or self._lineages, key=lambda each: each.priority)
-            if not racers and lineage.merit > tuning.FAR_BEHIND * before:
+            if not racers and lineage.merit > tuning.DOUBT * before:
                 break
             lineage.advance(self.problem, before, self._refine, rng)
             idle = 0 if self._leading < tuning.PROGRESS * before else idle + (not racers)

@@ -17,6 +17,7 @@ import numpy as np
 import peers
 from heavy import heavy
 from held_back import HELD_BACK
+from more_solvers import MORE_SOLVERS
 from published import published
 from solvers import SOLVERS
 from tables import Table, tables
@@ -35,7 +36,7 @@ def cases(kind, *more):
         return [(*families.draw(seed, sizes), seed) for seed in range(int(kind), int(more[0]))]
     if kind == "tables":
         return [(name, problem, size, 0) for name, problem in tables(more[0]).items() for size in (70, 200)]
-    solvers = {"solvers": SOLVERS, "held-back": HELD_BACK}.get(kind, {})
+    solvers = {"solvers": SOLVERS, "more-solvers": MORE_SOLVERS, "held-back": HELD_BACK}.get(kind, {})
     problems = {name: build() for name, build in solvers.items()} or {"published": published, "heavy": heavy}[kind]()
     return [(name, problem, size, 0) for name, problem in problems.items() for size in (100, 400)]
 

@@ -27,7 +27,6 @@ def _require(condition: object) -> None:
 def _described(source: Source) -> tuple[Header, np.ndarray]:
     if isinstance(source, Between):
         process, data = source.process, source.process.data
-        assert isinstance(process.covariance, StationaryCovariance)
         entry = {"power": source.power, "slope": source.slope, "parameters": process.parameters.tolist()}
         entry |= {"kind": "between", "warps": [each.warps for each in process.covariance.coordinates]}
         return entry, np.column_stack([data.x, data.y, data.weights])

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from scipy.linalg import blas
 
 from otttn.inference import tuning
-from otttn.inference.covariances import product_kernel
 from otttn.inference.networks import NetworkFit
 from otttn.inference.process import Conditioned
 from otttn.learning.compressing import affordable, from_terms, lighter, pruned, resolved
@@ -60,7 +59,7 @@ def _smoothed_residual(fit: NetworkFit, features: Sequence[np.ndarray], rng: np.
     for breadth in (0.5,) if is_large else (tuning.MINOR, 1.0):
         factors = _kernel_factors(fit.tensor, fit.deviation, breadth, rng)
         tables = [table @ factor for table, factor in zip(features, factors)]
-        kernel = product_kernel(tables, tables) * np.outer(roots, roots)
+        kernel = reduce(np.multiply, (table @ table.T for table in tables), np.outer(roots, roots))
         for amplitude in 2 * tuning.FAR_BEHIND ** np.arange(tuning.TRIES - is_large):
             given = Conditioned(covariance + amplitude * kernel, targets)
             options.append((given.cost, amplitude * given.dual * roots * fit.deviation, factors, tables))

@@ -14,8 +14,9 @@ from otttn.learning.compressing import compact, from_terms, lighter, resolved
 from otttn.learning.problem import Problem
 from otttn.learning.refining import Draft
 from otttn.learning.scoring import Candidate, Standings, candidate_of
+from otttn.learning.starts.pursuit import likeliest_terms
 from otttn.learning.starts.screening import fit_screened
-from otttn.learning.starts.stepwise import cross_validated_error, fit_sparse
+from otttn.learning.starts.stepwise import SparseFit, cross_validated_error, fit_sparse
 from otttn.linear.precision import ROUNDING
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
@@ -32,28 +33,50 @@ def constant(problem: Problem) -> Candidate:
     return candidate_of(problem, "constant", zero, shapes, mean, evidence)
 
 
-def sparse_start(problem: Problem, standings: Standings, rng: np.random.Generator) -> Iterator[Candidate | Draft]:
-    shapes, data = problem.shapes(families.plain_coordinate), problem.data
-    # On few levels, higher degrees would only stand in for lower ones.
-    tables = zip(problem.tables(shapes, data.x, tuning.SPARSE_SIZE), data.x.T)
-    features = [table[:, : len(np.unique(column))] for table, column in tables]
-    exact = tuning.NEGLIGIBLE * tuning.FINEST + data.floor / tuning.MINOR
-    fit = screened = fit_screened(features, problem.y, data.weights) if len(data) > tuning.LARGEST_MATRIX / 2 else None
-    if fit is None or (len(data) <= tuning.LARGEST_MATRIX and rms(fit.left_out) > exact):
-        stepwise = fit_sparse(features, problem.y, data.weights)
-        fit = fit if fit and rms(fit.left_out) < rms(stepwise.left_out) else stepwise
-    count, level = len(fit.terms.weights), rms(fit.left_out)
-    noise, is_exact = level**2 * (1 - count / len(data)), level < exact
-    if is_exact or fit is screened:
-        # Each term was the best of hundreds, which costs as much as fitting several.
-        checked = level * (1 + tuning.DOUBT * count / len(data))
-    else:
-        checked = cross_validated_error(features, problem.y, data.weights)
+def _features(problem: Problem) -> list[np.ndarray]:
+    """On few levels, higher degrees would only stand in for lower ones."""
+    tables = problem.tables(problem.shapes(families.plain_coordinate), problem.data.x, tuning.SPARSE_SIZE)
+    return [table[:, : len(np.unique(column))] for table, column in zip(tables, problem.data.x.T)]
+
+
+def _is_exact(problem: Problem, fit: SparseFit) -> bool:
+    return rms(fit.left_out) < tuning.NEGLIGIBLE * tuning.FINEST + problem.data.floor / tuning.MINOR
+
+
+def _proposals(
+    problem: Problem, fit: SparseFit, checked: float | None, rng: np.random.Generator
+) -> Iterator[Candidate | Draft]:
+    """Unless its error was `checked` by refits, each term costs as much as several, being the best of hundreds."""
+    shapes, count, level = problem.shapes(families.plain_coordinate), len(fit.terms.weights), rms(fit.left_out)
+    noise = level**2 * (1 - count / len(problem.data))
+    checked = checked or level * (1 + tuning.DOUBT * count / len(problem.data))
     probes = problem.tables(shapes, problem.probes.x, tuning.SPARSE_SIZE)
     evidence = Evidence(fit.left_out, noise * fit.variances(probes), noise, count, checked=checked)
     level = np.sqrt(level * max(level, checked)) + ROUNDING
     tensor = from_terms(problem, fit.terms, shapes, tuning.NEGLIGIBLE * level, tuning.HIGHEST_RANK)
-    tensor = lighter(problem, tensor, level, rng) if is_exact else tensor
+    tensor = lighter(problem, tensor, level, rng) if _is_exact(problem, fit) else tensor
     yield candidate_of(problem, "sparse", tensor, shapes, 0.0, evidence, fit.terms.values(probes))
     tensor = compact(problem, tensor, resolved(problem, level, count), rng, 1 / tuning.DOUBT)
     yield Draft("sparse", tensor, shapes, level, echelon=True)
+
+
+def sparse_start(problem: Problem, standings: Standings, rng: np.random.Generator) -> Iterator[Candidate | Draft]:
+    runs, count = (_features(problem), problem.y, problem.data.weights), len(problem.data)
+    fit = screened = fit_screened(*runs) if count > tuning.LARGEST_MATRIX / 2 else None
+    if fit is None or (count <= tuning.LARGEST_MATRIX and not _is_exact(problem, fit)):
+        stepwise = fit_sparse(*runs)
+        fit = fit if fit and rms(fit.left_out) < rms(stepwise.left_out) else stepwise
+    is_checked = fit is not screened and not _is_exact(problem, fit)
+    yield from _proposals(problem, fit, cross_validated_error(*runs) if is_checked else None, rng)
+
+
+def pursuit_start(problem: Problem, standings: Standings, rng: np.random.Generator) -> Iterator[Candidate | Draft]:
+    """It costs the square of the runs, so the more there are, the more error must be left to justify it."""
+    runs, best = (_features(problem), problem.y, problem.data.weights), standings.best.error
+    if best > tuning.NEGLIGIBLE * (len(problem.data) / (2 * tuning.SMALL_MATRIX)) ** 2:
+        for power in (tuning.HYPERBOLIC_POWER, 1.0):
+            fit = fit_sparse(*runs, likeliest_terms(*runs, power))
+            # With so much to choose from, only a fit that is beyond all luck counts.
+            if rms(fit.left_out) < tuning.INVISIBLE * best:
+                yield from _proposals(problem, fit, None, rng)
+                return

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from otttn.bases import families
 from otttn.inference import tuning
 from otttn.inference.evidence import Evidence
+from otttn.inference.gauss_newton import solved
 from otttn.inference.priors import GroupedPrior
-from otttn.learning.compressing import compact, from_function
+from otttn.learning.copying import Function, copied
 from otttn.learning.problem import Problem
-from otttn.learning.refining import Draft
-from otttn.learning.scoring import Candidate, Standings, candidate_of, score
-from otttn.learning.starts.parametric import Standardising, fit_formula
-from otttn.linear.precision import TINY
+from otttn.learning.scoring import Candidate, Standings, score
+from otttn.linear.precision import ROUNDING, TINY
 from otttn.linear.ridge import Ridge
 
 Monomial = tuple[int, ...]  # its inputs, each as often as its degree
@@ -58,40 +57,44 @@ class _Quotient:
         return np.vstack([table, -quotients * table[1:]])
 
 
-def _fitted(problem: Problem, pilot: Candidate) -> tuple[Callable[[np.ndarray], np.ndarray], Evidence]:
-    data, standard, mean = problem.data, Standardising.of(problem), float(problem.data.mean(problem.y))
-    slopes = np.minimum(np.abs(standard.gradients(pilot.function, data.x)), 1 / tuning.NEGLIGIBLE)
+def _fitted(problem: Problem, pilot: Candidate) -> tuple[Function, Evidence]:
+    data, mean = problem.data, float(problem.data.mean(problem.y))
+    centre, scale = problem.columns.mean(axis=0), problem.columns.std(axis=0)
+    varies = scale > ROUNDING * np.abs(centre)
+    slopes = np.minimum(np.abs(pilot.function.gradient(data.x)[..., 0] * scale * varies), 1 / tuning.NEGLIGIBLE)
     importances = np.sqrt(np.mean(slopes**2, axis=0)) + tuning.NEGLIGIBLE * pilot.error + TINY
     importances = np.maximum(importances / importances.max(), tuning.NEGLIGIBLE**2) / 2
-    monomials = _likeliest_monomials(importances, int(np.clip(len(data), *tuning.MONOMIALS)))
+    monomials = _likeliest_monomials(importances, int(np.clip(len(data), tuning.FEWEST_MONOMIALS, tuning.SMALL_MATRIX)))
     sizes, degrees = np.array(list(monomials.values())), np.array(list(map(len, monomials)))
     deviations = np.append(sizes, tuning.MINOR * sizes[1:])
 
-    def formula(x: np.ndarray, roots: np.ndarray | float) -> _Quotient:
-        return _Quotient(list(monomials), mean, standard(x), roots)
+    def at(x: np.ndarray, roots: np.ndarray | float = 1.0) -> _Quotient:
+        return _Quotient(list(monomials), mean, (x - centre) / np.where(varies, scale, np.inf), roots)
 
     # Multiplied out, the equation is linear.
-    model, y, level = formula(data.x, 1.0), problem.y - mean, np.clip(pilot.error, tuning.QUIET / 2, tuning.MINOR)
+    model, y, level = at(data.x), problem.y - mean, np.clip(pilot.error, tuning.QUIET / 2, tuning.MINOR)
     linear = np.vstack([model.table, -y * model.table[1:]]) * data.roots * (deviations / level)[:, None]
     start = deviations * Ridge(linear).step(y * data.roots / level)
     start *= model.parts(start)[1].min() > tuning.NEGLIGIBLE
     prior = GroupedPrior(deviations, np.append(degrees, degrees.max() + degrees[1:]))
-    return fit_formula(problem, formula, prior, start, level)
+    solution = solved(at(data.x, data.roots), prior, data, start, level**2, tuning.PATIENCE)
+
+    def function(x: np.ndarray) -> np.ndarray:
+        parts = np.array_split(x, 1 + len(x) // (2 * tuning.SMALL_MATRIX))
+        return np.concatenate([at(part).values(solution.coefficients) for part in parts])
+
+    variances = solution.prediction_variances(at(problem.probes.x))
+    return function, Evidence(solution.left_out, variances, solution.noise, solution.freedom)
 
 
-def quotient_start(problem: Problem, standings: Standings, rng: np.random.Generator) -> Iterator[Candidate | Draft]:
+def quotient_start(problem: Problem, standings: Standings, rng: np.random.Generator) -> Iterator[Candidate]:
+    """It is only copied if it is far better than the best so far, as it is where the model is such a quotient."""
     best = standings.best
     function, evidence = _fitted(problem, best)
-    level, copies = score(problem, evidence), []
-    if level > tuning.PROGRESS * best.error:
-        return
-    for shapes in problem.distinct_shapes(families.wide_coordinate, families.physical_coordinate):
-        tensor = from_function(problem, function, shapes, best.function.tensor.tree, evidence.scale / tuning.DOUBT, rng)
-        copy = candidate_of(problem, "quotient", tensor, shapes, 0.0, evidence, function(problem.probes.x))
-        copies.append((copy.error, tensor, shapes))
-        yield copy
-        if copy.own < level / tuning.MINOR + tuning.ENOUGH / 2:
-            break
-    if best.error / tuning.FAR_BEHIND < level < best.error / tuning.MARGIN:
-        _, tensor, shapes = min(copies, key=lambda copy: copy[0])
-        yield Draft("quotient", compact(problem, tensor, level, rng, tuning.MINOR), shapes, level)
+    level, tree = score(problem, evidence), best.function.tensor.tree
+    if level < best.error / tuning.DOUBT:
+        for shapes in problem.distinct_shapes(families.wide_coordinate, families.physical_coordinate):
+            copy = copied(problem, "quotient", function, evidence, shapes, tree, rng)[0]
+            yield copy
+            if copy.own < level / tuning.MINOR + tuning.ENOUGH / 2:
+                return

@@ -61,7 +61,7 @@ def _steps(term: Term, dimension: int) -> list[Term]:
 def _seeds(dimension: int) -> Iterator[Term]:
     yield from (((index, degree),) for degree in range(1, tuning.LOW_DEGREE + 2) for index in range(dimension))
     yield from (((i, 1), (j, 1)) for i, j in combinations(range(dimension), 2))
-    if dimension <= tuning.MOST_FOR_TRIPLES:
+    if math.comb(dimension, tuning.LOW_DEGREE) <= tuning.LARGEST_MATRIX:
         yield from (((i, a), (j, b)) for i, j in combinations(range(dimension), 2) for a, b in ((1, 2), (2, 1), (2, 2)))
         yield from (tuple((index, 1) for index in group) for group in combinations(range(dimension), tuning.LOW_DEGREE))
 
@@ -105,6 +105,12 @@ class _Stepwise:
         self.chosen.append(place)
         size = len(self.terms)
         self.remaining[:size] -= (self.columns[:size] @ direction) ** 2
+
+    def open_with(self, terms: Sequence[Term]) -> None:
+        self.offer(terms)
+        for place in [self._places[term] for term in terms if term in self._places]:
+            if self.remaining[place] > FAINT * self.norms[place]:
+                self.add(place)
 
     def forward(self, most: int) -> None:
         count, stalled = len(self.y), 0
@@ -159,14 +165,14 @@ class _Stepwise:
         self.remaining[:size] = self.norms[:size] - np.sum((self.columns[:size] @ self.span.T) ** 2, axis=1)
 
 
-def fit_sparse(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray) -> SparseFit:
+def fit_sparse(
+    features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray, opening: Sequence[Term] = ()
+) -> SparseFit:
+    """From the opening terms, or else from every linear one. Deletion removes those that are idle."""
     search = _Stepwise([np.ascontiguousarray(table.T) for table in features], y, np.sqrt(weights))
     search.add(0)
-    # Many equal effects each explain too little to be picked one by one; deletion removes the idle ones.
-    for place in range(1, len(search.terms)):
-        linear = [degree for _, degree in search.terms[place]] == [1]
-        if linear and len(features) < tuning.FULLEST * len(y) and search.remaining[place] > FAINT * search.norms[place]:
-            search.add(place)
+    if opening or len(features) < tuning.FULLEST * len(y):
+        search.open_with(opening or [((index, 1),) for index in range(len(features))])
     for _ in range(2):
         before = set(search.chosen)
         search.forward(

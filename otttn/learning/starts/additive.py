@@ -1,53 +1,21 @@
-"""Starts that are a product, or a sum, of one function per input."""
+"""Starts that are a sum, or a shifted product, of one function per input."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from otttn.bases import families
 from otttn.inference import tuning
-from otttn.inference.data import Observations, rms
-from otttn.learning.alternating.sweeps import Sweeper
+from otttn.inference.data import rms
 from otttn.learning.compressing import from_terms
-from otttn.learning.menus import Shape
 from otttn.learning.problem import Problem
 from otttn.learning.refining import Draft
 from otttn.learning.scoring import Standings
 from otttn.linear.least_squares import solve_ridge
-from otttn.linear.precision import ROUNDING
-from otttn.linear.ridge import Ridge
 from otttn.network.canonical import Canonical
 from otttn.network.tensor import Tensor
-from otttn.network.tree import Tree
-
-
-def _rank_one(problem: Problem, shapes: Sequence[Shape], tree: Tree) -> tuple[Tensor, float]:
-    """From a regression of the logarithm if the output keeps its sign, since sweeps can stall on strong products."""
-    size, y = tuning.LOW_DEGREE, problem.y
-    data = Observations(problem.data, [basis.truncated(size) for basis in problem.bases(shapes)])
-    tensor = Tensor.constant(tree, data.sizes, np.ones(1))
-    if np.all(y * y[0] > 0):
-        logs, physical = np.log(np.abs(y)), problem.shapes(families.physical_coordinate)
-        design = np.hstack([table[:, 1:] for table in problem.tables(physical, problem.data.x, size)])
-        slopes = Ridge((design - design.mean(axis=0)).T).step(logs)
-        factors, first = [], 0
-        for own, table in zip(*(problem.tables(each, problem.columns, size) for each in (physical, shapes))):
-            exponents = own[:, 1:] @ slopes[first : first + own.shape[1] - 1]
-            factors.append(np.linalg.lstsq(table, np.exp(np.minimum(exponents, -np.log(ROUNDING))), rcond=None)[0])
-            first += own.shape[1] - 1
-        tensor = Tensor.rank_one(tree, factors, np.sign(y[:1]) * np.exp(np.mean(logs - design @ slopes)))
-        if sum(data.sizes) > len(y):
-            return tensor, rms(data.residuals(tensor))
-    tensor = Sweeper(data, "ridge").fit(tensor, tuning.PATIENCE)
-    return tensor, rms(data.residuals(tensor))
-
-
-def product_start(problem: Problem, standings: Standings, rng: np.random.Generator) -> Iterator[Draft]:
-    for shapes in problem.distinct_shapes(families.physical_coordinate, families.untransformed_coordinate):
-        tensor, level = _rank_one(problem, shapes, standings.best.function.tensor.tree)
-        yield Draft("product", tensor, shapes, min(2 * level, 1.0))
 
 
 def additive_start(problem: Problem, standings: Standings, rng: np.random.Generator) -> Iterator[Draft]:

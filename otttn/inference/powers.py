@@ -1,0 +1,73 @@
+"""Box-Cox powers of the inputs and of the output.
+
+A quantity that keeps its sign is scored by its logarithm, and any other by itself. Scores are standard,
+and are then bent exponentially: a bend of zero leaves the logarithm, and one of `plain` undoes it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from otttn.bases import families
+from otttn.bases.basis import polynomials
+from otttn.bases.measure import Measure
+from otttn.inference import tuning
+from otttn.kernels.machine import LOGARITHM
+from otttn.linear.precision import FAINT, ROUNDING, TINY
+
+_STEEPEST = -np.log(ROUNDING)
+
+
+def bent(scores: np.ndarray, bends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(exp(bend score) - 1) / bend, and its slope in the bend."""
+    bends = np.where(np.abs(bends) < FAINT, FAINT, bends)
+    excess = np.expm1(np.minimum(bends * scores, _STEEPEST))
+    values = excess / bends
+    return values, (scores * (excess + 1) - values) / bends
+
+
+class Inputs:
+    """What no parameter changes: the scores of points, and a few bounded polynomials of each."""
+
+    def __init__(self, measures: Sequence[Measure]) -> None:
+        physical = [families.physical_coordinate(measure) for measure in measures]
+        self._coordinates = [families.standardised(*each) for each in zip(measures, physical)]
+        self._bases = [
+            polynomials(measure, tuning.LOW_DEGREE + 1, families.wide_physical_coordinate(measure))
+            for measure in measures
+        ]
+        warps = [coordinate.warps for coordinate in self._coordinates]
+        self.plain = np.array([(own[0].kind == LOGARITHM) / own[-1].scale for own in warps])
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """As (points, degrees from one, inputs), with the scores in place of the first degree."""
+        table = np.zeros((len(x), tuning.LOW_DEGREE + 1, x.shape[1]))
+        for index, (coordinate, basis, column) in enumerate(zip(self._coordinates, self._bases, x.T)):
+            table[:, : basis.size - 1, index] = basis.values(column)[:, 1:]
+            table[:, 0, index] = coordinate(column)
+        return table
+
+
+class Link:
+    """Between an output and its bent scores."""
+
+    def __init__(self, y: np.ndarray) -> None:
+        self._sign = float(np.sign(y[0]) * np.all(y * np.sign(y[0]) > 0))
+        raw = self._raw(y)
+        self._centre, self._spread, reach = raw.mean(), raw.std() + TINY, np.ptp(raw) / 2
+        self._ends, self.plain = (raw.min() - reach, raw.max() + reach), abs(self._sign) * self._spread
+
+    def _raw(self, y: np.ndarray) -> np.ndarray:
+        return np.log(np.abs(y)) if self._sign else y
+
+    def scores(self, y: np.ndarray) -> np.ndarray:
+        return (self._raw(y) - self._centre) / self._spread
+
+    def outputs(self, latent: np.ndarray, bend: np.ndarray) -> np.ndarray:
+        """A power can end in a pole, so they go only so far past the runs'."""
+        bend = np.where(np.abs(bend) < FAINT, FAINT, bend)
+        scores = np.log1p(np.maximum(bend * latent, ROUNDING - 1)) / bend
+        raw = np.clip(self._centre + self._spread * scores, *self._ends)
+        return self._sign * np.exp(raw) if self._sign else raw

@@ -1,0 +1,101 @@
+"""A Gaussian process that learns its coordinates.
+
+A power of the output is the sum of a trend in each input and of two radial parts in powers of the inputs.
+The first part also measures distance along oblique directions. In a rough model, both may grow from one side
+of the law to the other, and the largest and the least of a few planes are added, which make kinks.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from otttn.inference import tuning
+from otttn.inference.data import Data
+from otttn.inference.hierarchy import Hierarchy
+from otttn.inference.placing import Placed
+from otttn.inference.powers import Inputs, Link, bent
+from otttn.inference.process import Conditioned
+from otttn.inference.sampling import State
+from otttn.linear.factorisations import invert_lower
+from otttn.linear.precision import ROUNDING
+
+
+def _prior(plain: np.ndarray, plain_output: float, is_rough: bool) -> Hierarchy:
+    """One relevance per input scales all that it does, and the inputs lean together towards logarithms or not."""
+    size, count, spread = len(plain), min(len(plain), tuning.MOST_DIRECTIONS), tuning.SCALE_SPREAD
+    prior = Hierarchy((size + 2) * (count + 2 * tuning.PLANES + 2 * tuning.FEW))
+    fixed, normal, vanishing = prior.fixed, prior.normal, prior.vanishing
+
+    def scale(doubt: float = 1.0) -> np.ndarray:
+        """The logarithm of a factor that is usually well under one."""
+        return spread * (doubt * normal() - fixed(1.0))
+
+    relevance, degrees = vanishing(size) - fixed(np.log(size) / 2), np.arange(tuning.LOW_DEGREE + 1)[:, None, None]
+    leaning, bends = (fixed(1.0) + normal()) / 2, fixed(np.log((plain + tuning.LEAST_BEND) / 2))
+    prior.define("bends", plain[:, None] * leaning, bends + normal())
+    prior.define("link", plain_output * (fixed(0.5) + normal()), fixed(np.log(2 * tuning.LEAST_BEND)))
+    falls = scale(0.5) - fixed(1.0) + spread / 2 * normal(size)
+    prior.define("trend", relevance + scale() + normal(size) / 2 + degrees * falls)
+    prior.define("nugget", 2 * vanishing() - fixed(tuning.FEW / 2))
+    prior.define("rates", np.array([relevance + scale() + own * normal(size) for own in (0.5, spread / 2)]))
+    prior.define("decays", tuning.LOG_SPREAD * (vanishing(2) - fixed(1.0)))
+    prior.define("levels", np.array([fixed(0.0), scale()]))
+    strengths = scale(0.5) + spread / 2 * normal(count) - fixed(np.log1p(np.arange(count)) / 2)
+    prior.define("directions", log_spread=relevance[:, None] + strengths)
+    prior.define("tilt", log_spread=relevance + scale(0.5) - fixed(spread if is_rough else -np.log(ROUNDING)))
+    widths = spread * (normal(2 * is_rough) - fixed(1.0))
+    prior.define("widths", widths)
+    steepness = np.vstack([relevance, fixed(0.0)])[:, None] + (normal(2 * is_rough) - fixed(1.0)) / 2 - widths
+    prior.define("planes", log_spread=np.repeat(steepness[:, :, None], tuning.PLANES, axis=2))
+    return prior
+
+
+class Member:
+    """The process under one draw of its parameters, given the runs."""
+
+    def __init__(self, model: Warped, normals: np.ndarray) -> None:
+        parameters, self.pullback = model.prior.at(normals)
+        self.runs = Placed(model.table, parameters)
+        self.runs.noises /= model.data.roots**2
+        self.latent, self.by_link = bent(model.scores, parameters["link"])
+        gram = self.runs.covariances(self.runs)
+        gram.ravel()[:: len(gram) + 1] += self.runs.noises + ROUNDING * gram.diagonal()
+        self.given = Conditioned(gram.T, self.latent - self.runs.mean)
+        self.whitening, self._link = invert_lower(self.given.factor), model.link
+
+    def outputs(self, latent: np.ndarray) -> np.ndarray:
+        return self._link.outputs(latent, self.runs.parameters["link"])
+
+    def __call__(self, table: np.ndarray) -> np.ndarray:
+        return self.outputs(self.runs.like(table).fitted(self.runs, self.given.dual))
+
+
+class Warped:
+    """The posterior of the parameters' normals, given the runs of one output."""
+
+    def __init__(self, inputs: Inputs, link: Link, data: Data, is_rough: bool) -> None:
+        self.link, self.data = link, data
+        self.table, self.scores = inputs(data.x), link.scores(data.y[:, 0])
+        self.prior = _prior(inputs.plain, link.plain, is_rough)
+
+    def __call__(self, normals: np.ndarray) -> State:
+        member, total = Member(self, normals), self.scores.sum()
+        given, count, runs, whitening = member.given, len(self.data), member.runs, member.whitening
+        pull, half = given.dual / given.amplitude, lapack.dlauum(whitening, lower=1)[0]
+        half = blas.dsyr(-1 / given.amplitude, given.dual, a=half, lower=1, overwrite_a=1)
+        half[np.diag_indices(count)] /= 2
+        slopes = runs.slopes(np.add(half, half.T, order="C"), -pull) | {"link": pull * member.by_link - self.scores}
+        gradient = member.pullback({name: each.sum(axis=0)[None] for name, each in slopes.items()})[:, 0] + normals
+
+        def curvature(rng: np.random.Generator) -> np.ndarray:
+            """Gauss-Newton's, for how the runs move against a function drawn from the process."""
+            deviation, white = given.amplitude**0.5, rng.standard_normal(count)
+            slopes = runs.slopes(np.repeat((white @ whitening)[:, None], count, axis=1), np.full(count, 1 / deviation))
+            jacobian = member.pullback(slopes | {"link": -member.by_link / deviation}) @ whitening.T
+            # The amplitude follows the parameters, and takes up any change of scale.
+            jacobian -= np.outer(jacobian @ white, white / (white @ white))
+            return jacobian @ jacobian.T + np.eye(len(normals))
+
+        cost = given.cost - runs.parameters["link"] * total + normals @ normals / 2
+        return State(normals, float(cost), gradient, curvature)

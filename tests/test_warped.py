@@ -1,0 +1,131 @@
+"""The process that learns its coordinates, its sampler, and the copy of it."""
+
+import numpy as np
+import openturns as ot
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from problems import Problem, cube
+from scipy.stats import multivariate_normal
+
+import otttn
+from otttn.api.laws.marginals import measure_of
+from otttn.inference.data import Data
+from otttn.inference.ensemble import fit_ensemble
+from otttn.inference.hierarchy import Hierarchy
+from otttn.inference.powers import Inputs, Link, bent
+from otttn.inference.sampling import State, wandering
+from otttn.inference.warped import Member, Warped
+from otttn.kernels.radial import add_radial
+
+MARGINALS = [ot.Uniform(1, 4), ot.Normal(), ot.LogNormal(0, 0.5), ot.Bernoulli(0.4)]
+MIXED = Problem(ot.JointDistribution(MARGINALS), lambda x: x[:, 0] * np.exp(np.sin(x[:, 1] + x[:, 2])) + x[:, 3])
+
+
+def fitted(problem, size, seed=0):
+    algorithm = otttn.TreeTensorAlgorithm(*problem.sample(size, seed), problem.distribution)
+    algorithm.run()
+    return algorithm.getResult()
+
+
+def model_of(size, is_rough):
+    x, y = MIXED.sample(size)
+    data = Data(x, y[:, None], np.random.default_rng(0).uniform(0.5, 1.5, size))
+    return Warped(Inputs([measure_of(each) for each in MARGINALS]), Link(y), data, is_rough)
+
+
+@given(st.floats(0, 200), st.floats(0, 1))
+def test_the_radial_kernel_is_its_four_exponentials(square, decay):
+    total, exponents = np.ones((1, 19)), np.linspace(-square, 0, 19)[None]
+    add_radial(total, exponents, decay, np.array([2.0]), np.full(19, 3.0))
+    assert_allclose(total, 1 + 6 * sum(decay**k * np.exp(4**k * exponents) for k in range(4)), rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("y", [[0.1, 2, 30], [-5, -1, -0.2], [-1, 0, 4]], ids=["positive", "negative", "mixed"])
+@pytest.mark.parametrize("bend", [-0.5, 0, 0.8])
+def test_the_link_undoes_its_own_bend(y, bend):
+    y, link = np.array(y), Link(np.array(y))
+    assert_allclose(link.outputs(bent(link.scores(y), np.array(bend))[0], np.array(bend)), y, atol=1e-9)
+
+
+def test_the_plain_bend_gives_back_the_input():
+    x, inputs = MIXED.sample(20)[0], Inputs([measure_of(each) for each in MARGINALS])
+    coordinates = bent(inputs(x)[:, 0], inputs.plain)[0]
+    assert_allclose(np.corrcoef(x.T, coordinates.T).diagonal(4), 1)
+
+
+def test_a_hierarchy_is_its_formula():
+    prior = Hierarchy(3)
+    prior.define("a", prior.fixed(2.0) + 3 * prior.normal(), prior.normal() / 2)
+    assert prior.at(np.array([0.1, -0.4, 1.5]))[0]["a"] == pytest.approx(2.3 + np.exp(-0.2) * 1.5)
+
+
+@pytest.mark.parametrize("is_rough", [True, False])
+def test_the_cost_is_the_posterior_and_the_gradient_is_its_own(is_rough):
+    model, rng = model_of(25, is_rough), np.random.default_rng(1)
+    first, second = rng.standard_normal((2, model.prior.size)) / 2
+
+    def minus_log_posterior(normals):
+        member, shifts = Member(model, normals), np.array([-1e-6, 1e-6])[:, None]
+        covariance = member.given.amplitude * (member.runs.covariances(member.runs) + np.diag(member.runs.noises))
+        slopes = np.diff(bent(model.scores + shifts, member.runs.parameters["link"])[0], axis=0) / 2e-6
+        likelihood = multivariate_normal.logpdf(member.latent, member.runs.mean, covariance) + np.log(slopes).sum()
+        return normals @ normals / 2 - likelihood
+
+    expected = minus_log_posterior(first) - minus_log_posterior(second)
+    assert model(first).cost - model(second).cost == pytest.approx(expected, abs=1e-4)
+    differences = [(model(first + h).cost - model(first - h).cost) / 2e-5 for h in 1e-5 * np.eye(len(first))]
+    assert_allclose(model(first).gradient, differences, atol=1e-3)
+
+
+def test_the_chain_draws_a_narrow_normal_law():
+    rng = np.random.default_rng(0)
+    root, centre = rng.standard_normal((6, 6)) * [100, 30, 10, 1, 1, 1], np.arange(6.0) / 10
+    precision = root @ root.T + np.eye(6)
+
+    def density(x):
+        return State(x, (x - centre) @ precision @ (x - centre) / 2, precision @ (x - centre), lambda _: precision + 0)
+
+    draws = np.array(list(wandering(density, np.zeros(6), 1500, rng)))[200:]
+    white = (draws - centre) @ np.linalg.cholesky(precision)
+    assert np.abs(white.mean(axis=0)).max() < 0.2
+    # It forgives a part of the error in the energy, which widens the law a little.
+    assert_allclose(np.cov(white.T), np.eye(6), atol=0.5)
+
+
+def test_the_variances_tell_where_the_errors_are():
+    (x, y), (points, truth) = MIXED.sample(60), MIXED.sample(600, 1)
+    measures, data = [measure_of(each) for each in MARGINALS], Data(x, y[:, None], np.ones(60))
+    ensemble = fit_ensemble(measures, data, Data.at(points), 1.0, np.random.default_rng(0))
+    deviations, errors = np.sqrt(ensemble.evidence.variances), np.abs(ensemble(points) - truth)
+    assert np.mean(errors < 3 * deviations) > 0.8
+    low, high = np.split(errors[np.argsort(deviations)], 2)
+    assert high.mean() > 3 * low.mean()
+
+
+def oblique_in_logarithms(x):
+    logs = np.log(x)
+    return np.exp(np.sin(logs @ [1, -1, 0.5, 0, 0.5, -0.3]) + np.tanh(logs @ [0, 0.5, 0.5, -1, 0.3, 0.4]))
+
+
+@pytest.mark.parametrize(
+    ("problem", "size", "bound"),
+    [
+        (Problem(ot.JointDistribution([ot.LogUniform(-0.7, 0.7)] * 6), oblique_in_logarithms), 100, 0.01),
+        (Problem(cube(5, 1, 3), lambda x: 1 / np.sqrt(x**2 @ [1, 2, 3, 1, 2] + x[:, 0] * x[:, 1])), 60, 0.005),
+        (Problem(cube(4), lambda x: np.maximum(x @ [1, 0.5, 0, -1], x @ [0, -0.5, 1, 0.3])), 100, 0.04),
+        (Problem(cube(3, 0, 1), lambda x: x[:, 0] + x[:, 1] + 10 * np.maximum(x.sum(axis=1) - 2.2, 0)), 150, 0.15),
+    ],
+    ids=["oblique", "powers", "maximum", "corner"],
+)
+def test_coordinates_and_kinks_are_learned(problem, size, bound):
+    assert np.median([problem.error(fitted(problem, size, seed).predict) for seed in range(3)]) < bound
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_equal_pair_products_are_recovered_exactly(seed):
+    rng = np.random.default_rng(seed)
+    first, second = rng.permutation(np.transpose(np.triu_indices(20, 1)))[:18].T
+    problem = Problem(cube(20), lambda x: np.sum(x[:, first] * x[:, second], axis=1))
+    assert problem.error(fitted(problem, 90, seed).predict) < 1e-9
