@@ -69,6 +69,11 @@ class Ensemble:
         """The inputs, from the one along which the output varies most."""
         return np.argsort(-self.weights @ [draw.member.runs.parameters["trend"][0] for draw in self.draws]).tolist()
 
+    @property
+    def cost(self) -> int:
+        """The arithmetic of one value. An exponential takes as much as a few dozen inputs."""
+        return len(self.draws) * len(self.data) * round(self.data.x.shape[1] + tuning.FAR_BEHIND)
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
         tables = np.array_split(self.inputs(x), 1 + x.size // (tuning.FEW * tuning.LARGEST_MATRIX))
         return np.concatenate([self.weights @ [draw.member(table) for draw in self.draws] for table in tables])

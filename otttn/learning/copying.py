@@ -54,10 +54,15 @@ def copied(
     evidence: Evidence,
     shapes: Sequence[Shape],
     tree: Tree,
+    cost: float,
     rng: np.random.Generator,
 ) -> tuple[Candidate, Sequence[Shape]]:
-    """By a pass of HOPCA. If its gap is not minor, a second pass learns from it its tree, its series and its misses."""
-    probes, most = problem.probes, min(problem.highest_rank, tuning.HIGHEST_COPIED_RANK)
+    """By a pass of HOPCA. If its gap is not minor, a second pass learns from it its tree, its series and its misses.
+
+    A pass takes a few values, at this `cost` each, for every coefficient. Dear ones limit ranks and passes.
+    """
+    affordable = round(np.cbrt(tuning.MOST_WORK / (cost * problem.law.dimension)))
+    probes, most = problem.probes, min(problem.highest_rank, tuning.HIGHEST_COPIED_RANK, affordable)
     level, values = min(score(problem, evidence), tuning.MARGIN * rms(evidence.left_out)), function(probes.x)
     error = max(tuning.NEGLIGIBLE * tuning.MARGIN * level, tuning.FINEST)
 
@@ -69,7 +74,7 @@ def copied(
         return candidate_of(problem, origin, tensor, shapes, 0.0, evidence, values), tensor
 
     first, tensor = passed(shapes, tree, probes.x[:0])
-    if first.evidence.gap < tuning.MINOR * tuning.MARGIN * level:
+    if first.evidence.gap < tuning.MINOR * tuning.MARGIN * level or most == affordable:
         return first, shapes
     longer, tree = _lengthened(problem, shapes, tensor, error), lighter(problem, tensor, first.evidence.gap, rng).tree
     second = passed(longer, tree, probes.x[np.argsort(-probes.weights * (first.values - values) ** 2)])[0]

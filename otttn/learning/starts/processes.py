@@ -19,11 +19,11 @@ from otttn.network.tree import Tree
 
 def process_start(problem: Problem, standings: Standings, rng: np.random.Generator) -> Iterator[Candidate | Draft]:
     """Its network is refined only if the runs can fix it. A larger one would pass the copy off as its own."""
-    if problem.law.dimension > tuning.MOST_INPUTS_SEARCHED:
+    if problem.law.dimension > 2 * tuning.MOST_INPUTS_SEARCHED:
         return
     ensemble = fit_ensemble(problem.law.marginals, problem.data, problem.probes, problem.effort, rng)
     plain, tree = problem.shapes(families.wide_physical_coordinate), Tree.balanced(ensemble.order)
-    copy, shapes = copied(problem, "process", ensemble, ensemble.evidence, plain, tree, rng)
+    copy, shapes = copied(problem, "process", ensemble, ensemble.evidence, plain, tree, ensemble.cost, rng)
     yield copy
     tensor = compact(problem, copy.function.tensor, copy.own, rng, tuning.MINOR)
     if tensor.storage < max(len(problem.data), tuning.SMALL_MATRIX):

@@ -94,7 +94,7 @@ def quotient_start(problem: Problem, standings: Standings, rng: np.random.Genera
     level, tree = score(problem, evidence), best.function.tensor.tree
     if level < best.error / tuning.DOUBT:
         for shapes in problem.distinct_shapes(families.wide_coordinate, families.physical_coordinate):
-            copy = copied(problem, "quotient", function, evidence, shapes, tree, rng)[0]
+            copy = copied(problem, "quotient", function, evidence, shapes, tree, tuning.SMALL_MATRIX, rng)[0]
             yield copy
             if copy.own < level / tuning.MINOR + tuning.ENOUGH / 2:
                 return
