@@ -146,7 +146,7 @@ class Algorithm(Verbose):
         is_on_modes = tree is not None and tree.dimension > self._dimension
         if tensorized and (self._ranks is not None or is_on_modes or any(each.interleaved for each in tensorized)):
             return False
-        # Its kernel starts would not fit in the cores of a fixed tree with many children to a node.
+        # Its copy of a process would not fit in the cores of a fixed tree with many children to a node.
         return tree is None or self.getTreeAdaptation() or max(map(len, tree.children)) <= 3
 
     def _check_tree(self, tree: Tree, digits: Sequence[DigitOptions | None]) -> None:
