@@ -123,6 +123,14 @@ def test_coordinates_and_kinks_are_learned(problem, size, bound):
     assert np.median([problem.error(fitted(problem, size, seed).predict) for seed in range(3)]) < bound
 
 
+@pytest.mark.filterwarnings("ignore::otttn.AccuracyWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_an_exact_fit_to_a_plateau_does_not_vouch_for_the_rest(seed):
+    problem = Problem(ot.Normal(4), lambda x: np.maximum(x @ [0.2, 0.4, 0.6, 0.8] - 1.2, 0) ** 2)
+    result = fitted(problem, 100, seed)
+    assert problem.error(result.predict) < 4 * result.getErrorEstimate()[0]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_many_equal_pair_products_are_recovered_exactly(seed):
     rng = np.random.default_rng(seed)

@@ -82,15 +82,16 @@ class Ensemble:
     def evidence(self) -> Evidence:
         """A run that had much say in the parameters surprises the draws unequally, and its residual is too small."""
         count, weights, draws = len(self.data), self.weights, self.draws
-        means, influences = np.array([draw.means for draw in draws]), np.var([d.surprises for d in draws], 0, ddof=1)
+        means = np.array([draw.means for draw in draws])
+        influences = np.minimum(np.var([draw.surprises for draw in draws], axis=0, ddof=1), 2)
         centre, noise = weights @ means, float(weights @ [draw.noise for draw in draws])
-        left_out = (self.data.y[:, 0] - centre[:count]) * (1 + np.minimum(influences, 2)) * np.sqrt(self.data.weights)
+        left_out = (self.data.y[:, 0] - centre[:count]) * (1 + influences) * np.sqrt(self.data.weights)
         apart = weights @ (means - centre)[:, count:] ** 2
         variances = np.maximum(weights @ [draw.variances[count:] for draw in draws] - noise, 0) + apart
-        # What lies far past the runs no candidate can know, so it must not decide between them.
-        variances = np.minimum(variances, np.mean(left_out**2) * tuning.FAR_BEHIND**2)
-        rivalry = float(np.sqrt(self.probes.mean(apart)))
-        return Evidence(left_out, variances, noise, rivalry=rivalry)
+        # What lies far past the runs no candidate can know, so it counts in the estimate but not in the score.
+        near = np.minimum(variances, np.mean(left_out**2) * tuning.FAR_BEHIND**2)
+        rivalry = float(np.sqrt(self.probes.mean(np.maximum(apart, variances - near))))
+        return Evidence(left_out, near, noise, tuned=float(influences.sum()), rivalry=rivalry)
 
 
 def _spaced(items: Sequence[Item], count: int) -> list[Item]:

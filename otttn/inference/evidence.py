@@ -13,8 +13,8 @@ from otttn.inference import tuning
 class Evidence:
     """Leave-one-out residuals, each times the root of its run's weight, and posterior variances at the probes.
 
-    `chosen` counts the coefficients that were picked on the runs, which leave-one-out takes as given.
-    `checked` is an error from whole refits.
+    `chosen` counts the coefficients that were picked on the runs and `tuned` the smooth parameters
+    that they had a say in. `checked` is an error from whole refits.
     `gap` is the distance of a copy from the model that all this is about, and `rivalry` that of a
     function from others that the runs like nearly as well.
     """
@@ -23,6 +23,7 @@ class Evidence:
     variances: np.ndarray
     noise: float
     chosen: float = 0.0
+    tuned: float = 0.0
     checked: float = 0.0
     gap: float = 0.0
     rivalry: float = 0.0

@@ -56,8 +56,13 @@ class Link:
     def __init__(self, y: np.ndarray) -> None:
         self._sign = float(np.sign(y[0]) * np.all(y * np.sign(y[0]) > 0))
         raw = self._raw(y)
-        self._centre, self._spread, reach = raw.mean(), raw.std() + TINY, np.ptp(raw) / 2
+        self._centre, self._spread = raw.mean(), raw.std() + TINY
+        # A heavy tail goes far past the runs, and no draw would show what a nearer end cut off.
+        reach = np.ptp(raw) * (0.5 if self._sign else tuning.DOUBT)
         self._ends, self.plain = (raw.min() - reach, raw.max() + reach), abs(self._sign) * self._spread
+        # Runs on a plateau would reward any bend that stretches it, and the bend's pole would then rule the tail.
+        is_flat = np.unique(y, return_counts=True)[1].max() > tuning.NEGLIGIBLE * len(y) + 1
+        self.doubt = FAINT if is_flat else 2 * tuning.LEAST_BEND
 
     def _raw(self, y: np.ndarray) -> np.ndarray:
         return np.log(np.abs(y)) if self._sign else y

@@ -21,7 +21,7 @@ from otttn.linear.factorisations import invert_lower
 from otttn.linear.precision import ROUNDING
 
 
-def _prior(plain: np.ndarray, plain_output: float, is_rough: bool) -> Hierarchy:
+def _prior(plain: np.ndarray, link: Link, is_rough: bool) -> Hierarchy:
     """One relevance per input scales all that it does, and the inputs lean together towards logarithms or not."""
     size, count, spread = len(plain), min(len(plain), tuning.MOST_DIRECTIONS), tuning.SCALE_SPREAD
     prior = Hierarchy((size + 2) * (count + 2 * tuning.PLANES + 2 * tuning.FEW))
@@ -34,7 +34,7 @@ def _prior(plain: np.ndarray, plain_output: float, is_rough: bool) -> Hierarchy:
     relevance, degrees = vanishing(size) - fixed(np.log(size) / 2), np.arange(tuning.LOW_DEGREE + 1)[:, None, None]
     leaning, bends = (fixed(1.0) + normal()) / 2, fixed(np.log((plain + tuning.LEAST_BEND) / 2))
     prior.define("bends", plain[:, None] * leaning, bends + normal())
-    prior.define("link", plain_output * (fixed(0.5) + normal()), fixed(np.log(2 * tuning.LEAST_BEND)))
+    prior.define("link", link.plain * (fixed(0.5) + normal()), fixed(np.log(link.doubt)))
     falls = scale(0.5) - fixed(1.0) + spread / 2 * normal(size)
     prior.define("trend", relevance + scale() + normal(size) / 2 + degrees * falls)
     prior.define("nugget", 2 * vanishing() - fixed(tuning.FEW / 2))
@@ -77,7 +77,7 @@ class Warped:
     def __init__(self, inputs: Inputs, link: Link, data: Data, is_rough: bool) -> None:
         self.link, self.data = link, data
         self.table, self.scores = inputs(data.x), link.scores(data.y[:, 0])
-        self.prior = _prior(inputs.plain, link.plain, is_rough)
+        self.prior = _prior(inputs.plain, link, is_rough)
 
     def __call__(self, normals: np.ndarray) -> State:
         member, total = Member(self, normals), self.scores.sum()

@@ -69,7 +69,8 @@ def score(problem: Problem, evidence: Evidence) -> float:
     believed = max(evidence.noise + problem.probes.mean(evidence.variances), min(seen, evidence.noise / tuning.MINOR))
     informative = informative_runs(problem.y)
     chosen = min(evidence.chosen, tuning.FULLEST * informative)
-    error = beyond_luck(float(np.sqrt((seen + believed) / 2)), informative - chosen)
+    spare = informative**2 / (informative + evidence.tuned) - chosen
+    error = beyond_luck(float(np.sqrt((seen + believed) / 2)), spare)
     error *= (1 - chosen / informative) ** -tuning.HANDICAP
     return float(np.nan_to_num(max(error, evidence.checked), nan=np.inf))
 

@@ -1,6 +1,6 @@
 """The default fit beside sparse chaos and kriging on the same samples.
 
-`accuracy.py solvers`, `held-back`, `heavy` and `published` take those problems at 100 and 400 points, and
+`accuracy.py solvers`, `more-solvers`, `held-back`, `heavy` and `published` fit 100 and 400 points, and
 `accuracy.py tables FOLDER` the tables in a folder at 70 and 200. `accuracy.py FIRST STOP` draws those seeds
 from the random families; with `large` after them, at 1,000 and 3,000 points. A last argument `alone` leaves
 the peers out. Judge a change on problems that it was not developed on.
