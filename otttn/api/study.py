@@ -54,7 +54,7 @@ class Study:
         reasons, worst = list(self.warnings), int(np.argmax(self.errors))
         error, name = self.errors[worst], self.output_names[worst]
         unseen = self.unseen(worst)
-        if unseen.sum() > max(tuning.MINOR * error**2, tuning.LEAST_UNSEEN**2):
+        if unseen.sum() > max(error**2 / 2, tuning.LEAST_UNSEEN**2):
             order = np.argsort(-unseen, kind="stable")[: np.count_nonzero(unseen > tuning.INVISIBLE * unseen.max())]
             reasons.append(
                 f"The design under-samples {listed([self.input_names[index] for index in order])}: the runs cannot "
