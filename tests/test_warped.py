@@ -1,5 +1,7 @@
 """The process that learns its coordinates, its sampler, and the copy of it."""
 
+from functools import partial
+
 import numpy as np
 import openturns as ot
 import pytest
@@ -15,9 +17,10 @@ from otttn.inference.data import Data
 from otttn.inference.ensemble import fit_ensemble
 from otttn.inference.hierarchy import Hierarchy
 from otttn.inference.powers import Inputs, Link, bent
-from otttn.inference.sampling import State, wandering
-from otttn.inference.warped import Member, Warped
-from otttn.kernels.radial import add_radial
+from otttn.inference.sampling import State, chain
+from otttn.inference.warped import Member, Warped, prior_for
+from otttn.kernels.lanes import from_blocks, to_blocks
+from otttn.kernels.radial import add_radial, sum_radial
 
 MARGINALS = [ot.Uniform(1, 4), ot.Normal(), ot.LogNormal(0, 0.5), ot.Bernoulli(0.4)]
 MIXED = Problem(ot.JointDistribution(MARGINALS), lambda x: x[:, 0] * np.exp(np.sin(x[:, 1] + x[:, 2])) + x[:, 3])
@@ -29,24 +32,28 @@ def fitted(problem, size, seed=0):
     return algorithm.getResult()
 
 
-def model_of(size, is_rough):
+def model_of(size):
     x, y = MIXED.sample(size)
     data = Data(x, y[:, None], np.random.default_rng(0).uniform(0.5, 1.5, size))
-    return Warped(Inputs([measure_of(each) for each in MARGINALS]), Link(y), data, is_rough)
+    inputs, link = Inputs([measure_of(each) for each in MARGINALS]), Link(y, np.random.default_rng(0))
+    return Warped(inputs, link, prior_for(inputs.plain, link, size), data)
 
 
 @given(st.floats(0, 200), st.floats(0, 1))
 def test_the_radial_kernel_is_its_four_exponentials(square, decay):
     total, exponents = np.ones((1, 19)), np.linspace(-square, 0, 19)[None]
     add_radial(total, exponents, decay, np.array([2.0]), np.full(19, 3.0))
-    assert_allclose(total, 1 + 6 * sum(decay**k * np.exp(4**k * exponents) for k in range(4)), rtol=0, atol=1e-13)
+    expected = 6 * sum(decay**k * np.exp(4**k * exponents) for k in range(4))
+    assert_allclose(total, 1 + expected, rtol=0, atol=1e-13)
+    sums = sum_radial(to_blocks(exponents.T), np.ones((2, 1)), decay, np.array([2.0, 4.0]))
+    assert_allclose(from_blocks(sums, 19).T, expected, rtol=0, atol=1e-13)
 
 
 @pytest.mark.parametrize("y", [[0.1, 2, 30], [-5, -1, -0.2], [-1, 0, 4]], ids=["positive", "negative", "mixed"])
 @pytest.mark.parametrize("bend", [-0.5, 0, 0.8])
 def test_the_link_undoes_its_own_bend(y, bend):
-    y, link = np.array(y), Link(np.array(y))
-    assert_allclose(link.outputs(bent(link.scores(y), np.array(bend))[0], np.array(bend)), y, atol=1e-9)
+    y, link = np.array(y), Link(np.array(y), np.random.default_rng(0))
+    assert_allclose(link.outputs(bent(link.scores, np.array(bend))[0], np.array(bend)), y, atol=1e-9)
 
 
 def test_the_plain_bend_gives_back_the_input():
@@ -61,22 +68,22 @@ def test_a_hierarchy_is_its_formula():
     assert prior.at(np.array([0.1, -0.4, 1.5]))[0]["a"] == pytest.approx(2.3 + np.exp(-0.2) * 1.5)
 
 
-@pytest.mark.parametrize("is_rough", [True, False])
-def test_the_cost_is_the_posterior_and_the_gradient_is_its_own(is_rough):
-    model, rng = model_of(25, is_rough), np.random.default_rng(1)
+def test_the_cost_is_the_posterior_and_the_gradient_is_its_own():
+    model, rng = model_of(25), np.random.default_rng(1)
     first, second = rng.standard_normal((2, model.prior.size)) / 2
 
     def minus_log_posterior(normals):
-        member, shifts = Member(model, normals), np.array([-1e-6, 1e-6])[:, None]
+        member, shifts = Member(model, normals, 0.01), np.array([-1e-6, 1e-6])[:, None]
         covariance = member.given.amplitude * (member.runs.covariances(member.runs) + np.diag(member.runs.noises))
-        slopes = np.diff(bent(model.scores + shifts, member.runs.parameters["link"])[0], axis=0) / 2e-6
+        slopes = np.diff(bent(member.scores + shifts, member.runs.parameters["link"])[0], axis=0) / 2e-6
         likelihood = multivariate_normal.logpdf(member.latent, member.runs.mean, covariance) + np.log(slopes).sum()
         return normals @ normals / 2 - likelihood
 
+    at = partial(model, blur=0.01)
     expected = minus_log_posterior(first) - minus_log_posterior(second)
-    assert model(first).cost - model(second).cost == pytest.approx(expected, abs=1e-4)
-    differences = [(model(first + h).cost - model(first - h).cost) / 2e-5 for h in 1e-5 * np.eye(len(first))]
-    assert_allclose(model(first).gradient, differences, atol=1e-3)
+    assert at(first).cost - at(second).cost == pytest.approx(expected, abs=1e-4)
+    differences = [(at(first + h).cost - at(first - h).cost) / 2e-5 for h in 1e-5 * np.eye(len(first))]
+    assert_allclose(at(first).gradient, differences, atol=1e-3)
 
 
 def test_the_chain_draws_a_narrow_normal_law():
@@ -84,14 +91,14 @@ def test_the_chain_draws_a_narrow_normal_law():
     root, centre = rng.standard_normal((6, 6)) * [100, 30, 10, 1, 1, 1], np.arange(6.0) / 10
     precision = root @ root.T + np.eye(6)
 
-    def density(x):
-        return State(x, (x - centre) @ precision @ (x - centre) / 2, precision @ (x - centre), lambda _: precision + 0)
+    def density(x, blur):
+        slope = precision @ (x - centre)
+        return State(x, (x - centre) @ slope / 2, slope, lambda _: precision, lambda: blur)
 
-    draws = np.array(list(wandering(density, np.zeros(6), 1500, rng)))[200:]
+    draws = np.array(chain(density, np.zeros(6), 12_000, 0.01, rng)[0][500:])
     white = (draws - centre) @ np.linalg.cholesky(precision)
     assert np.abs(white.mean(axis=0)).max() < 0.2
-    # It forgives a part of the error in the energy, which widens the law a little.
-    assert_allclose(np.cov(white.T), np.eye(6), atol=0.5)
+    assert_allclose(np.cov(white.T), np.eye(6), atol=0.25)
 
 
 def test_the_variances_tell_where_the_errors_are():

@@ -70,10 +70,10 @@ def physical_coordinate(measure: Measure) -> Coordinate:
     return logarithm(measure, 0.0) if away and not measure.is_discrete else natural_coordinate(measure)
 
 
-def bounded_coordinate(measure: Measure, width: float = 3.0) -> Coordinate:
+def bounded_coordinate(measure: Measure, width: float = 3.0, inner: Coordinate | None = None) -> Coordinate:
     """One whose polynomials cannot run away in the tails."""
-    natural = natural_coordinate(measure)
-    return saturating(measure, natural, width) if reach(measure, natural) > 3 else natural
+    inner = inner or natural_coordinate(measure)
+    return saturating(measure, inner, width) if reach(measure, inner) > 3 else inner
 
 
 def wide_coordinate(measure: Measure) -> Coordinate:
@@ -82,8 +82,7 @@ def wide_coordinate(measure: Measure) -> Coordinate:
 
 
 def wide_physical_coordinate(measure: Measure) -> Coordinate:
-    physical = physical_coordinate(measure)
-    return saturating(measure, physical, 6.0) if reach(measure, physical) > 3 else physical
+    return bounded_coordinate(measure, 6.0, physical_coordinate(measure))
 
 
 def plain_coordinate(measure: Measure) -> Coordinate:

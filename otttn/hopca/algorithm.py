@@ -34,15 +34,10 @@ _LARGEST_SPACE = {"interpolation": 200_000, "least-squares": 1500}
 
 @dataclass(frozen=True)
 class HopcaOptions:
-    """Without a sampling factor, columns are added one by one until the subspace predicts those left out.
-
-    A simulator is spared the furthest tails. A `cheap` function is run wherever the bases live, which
-    keeps interpolation from running wild there.
-    """
+    """Without a sampling factor, columns are added one by one until the subspace predicts those left out."""
 
     sampling_factor: float | None = None
     projection: str = "interpolation"
-    cheap: bool = False
     fewest_slices: int = 2
 
 
@@ -200,7 +195,7 @@ class Hopca:
         measure = self._law.marginals[index]
         # A degree that was probed keeps the probe's points, so that those runs serve again.
         source = self._probed.get(index, basis)
-        table = projection.nested_points(projection.candidates(index, measure, source, self._options.cheap)[0])
+        table = projection.nested_points(projection.candidates(index, measure, source)[0])
         return Table(table.inputs, table.points[: basis.size], table.values[: basis.size, : basis.size])
 
     def _projection(self, children: Sequence[Table], leaf_basis: Basis | None) -> Projection:
@@ -232,10 +227,10 @@ class Hopca:
                 values = yield from sliced(chosen.inputs, chosen.points, columns)
                 span = svd(chosen.solve(values)[0])[0][:, :rank]
         if self._interpolating:
-            return _Node(span.reshape(*shape, -1), self._magic_rows(children, span))
+            return _Node(span.reshape(*shape, -1), self._node_table(children, span))
         return _Node(span.reshape(*shape, -1), projection.product_on_shared_points(children).combined(span))
 
-    def _magic_rows(self, children: Sequence[Table], span: np.ndarray) -> Table:
+    def _node_table(self, children: Sequence[Table], span: np.ndarray) -> Table:
         return projection.magic_subspace(children, span)
 
     def _span_to_precision(self, chosen: Projection, size: int) -> Step[np.ndarray]:

@@ -70,7 +70,7 @@ class DigitHopca(Hopca):
             columns[flipped, modes[0]] = digits.base - 1 - columns[flipped, modes[0]]
         return columns
 
-    def _magic_rows(self, children: Sequence[Table], span: np.ndarray) -> Table:
+    def _node_table(self, children: Sequence[Table], span: np.ndarray) -> Table:
         inputs = tuple(index for child in children for index in child.inputs)
         known = np.array([(inputs, point.tobytes()) in self._visited for point in grid_points(children)])
         table = magic_subspace(children, span, np.where(known, _FAVOUR, 1.0))

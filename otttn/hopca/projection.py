@@ -45,9 +45,9 @@ class Projection:
     solve: Callable[[np.ndarray], tuple[np.ndarray, float]]
 
 
-def candidates(index: int, measure: Measure, basis: Basis, whole: bool = False) -> tuple[Table, np.ndarray]:
+def candidates(index: int, measure: Measure, basis: Basis) -> tuple[Table, np.ndarray]:
     """Points of one input from far in one tail to far in the other, and the probability each stands for."""
-    if measure.is_discrete or whole:
+    if measure.is_discrete:
         x, probabilities = measure.rule(basis.cuts)
     elif not basis.is_graded:
         # Only a rule that is cut where the basis is has points in each of its cells.
@@ -71,11 +71,11 @@ def grid_points(tables: Sequence[Table]) -> np.ndarray:
     return np.hstack([table.points[rows] for table, rows in zip(tables, indices)])
 
 
-def _joined_inputs(tables: Sequence[Table]) -> tuple[int, ...]:
+def joined_inputs(tables: Sequence[Table]) -> tuple[int, ...]:
     return tuple(index for table in tables for index in table.inputs)
 
 
-def _along_each(matrices: Sequence[np.ndarray], columns: np.ndarray) -> np.ndarray:
+def along_each(matrices: Sequence[np.ndarray], columns: np.ndarray) -> np.ndarray:
     array = columns.reshape(*(matrix.shape[1] for matrix in matrices), -1)
     for axis, matrix in enumerate(matrices):
         array = along(matrix, array, axis)
@@ -85,21 +85,21 @@ def _along_each(matrices: Sequence[np.ndarray], columns: np.ndarray) -> np.ndarr
 def interpolation(children: Sequence[Table]) -> Projection:
     """On the product of the children's spaces, at the product of their magic points."""
     inverses = [np.linalg.inv(child.values) for child in children]
-    return Projection(_joined_inputs(children), grid_points(children), lambda y: (_along_each(inverses, y), 0.0))
+    return Projection(joined_inputs(children), grid_points(children), lambda y: (along_each(inverses, y), 0.0))
 
 
 def magic_subspace(children: Sequence[Table], coefficients: np.ndarray, favour: np.ndarray | float = 1.0) -> Table:
     """A subspace of the children's product, at magic points chosen from their grid; some may be favoured."""
-    values = _along_each([child.values for child in children], coefficients)
+    values = along_each([child.values for child in children], coefficients)
     # Points deep in a tail have huge values but little probability; the Christoffel weight evens that out.
     christoffel = reduce(np.multiply.outer, [np.linalg.norm(child.values, axis=1) for child in children]).ravel()
     chosen = magic_points(values * (favour / christoffel)[:, None])
-    return Table(_joined_inputs(children), grid_points(children)[chosen], values[chosen])
+    return Table(joined_inputs(children), grid_points(children)[chosen], values[chosen])
 
 
 def product_on_shared_points(children: Sequence[Table]) -> Table:
     values = reduce(row_kronecker, [child.values for child in children])
-    return Table(_joined_inputs(children), np.hstack([child.points for child in children]), values)
+    return Table(joined_inputs(children), np.hstack([child.points for child in children]), values)
 
 
 def least_squares(table: Table, probabilities: np.ndarray, rng: np.random.Generator) -> Projection:

@@ -35,7 +35,7 @@ class Between(Source):
     def of(process: Process, noise_ratio: float) -> Between:
         """With as much noise, for its variance at a run left out, as the metamodel has."""
         heights = _heights(process, process.data.y[:, 0] - process.left_out)
-        heights, squares = heights - heights.mean(), process.left_out**2 / process.left_out_variances + TINY
+        heights, squares = heights - heights.mean(), process.left_out**2 / process.given.left_out_variances + TINY
 
         def cost(slope: float) -> float:
             # Squared errors scatter about twice as much as normal ones would.
@@ -46,7 +46,7 @@ class Between(Source):
 
         def excess(log_nugget: float) -> float:
             trial = with_nugget(log_nugget)
-            variances = trial.left_out_variances - trial.nugget / trial.data.roots**2
+            variances = trial.given.left_out_variances - trial.nugget / trial.data.roots**2
             return log_nugget - np.log(noise_ratio * max(np.median(variances), ROUNDING) + TINY)
 
         low, high = process.parameters[-1], 2 * tuning.LOG_RANGE[1]

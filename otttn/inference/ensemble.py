@@ -16,8 +16,8 @@ from otttn.inference.data import Data
 from otttn.inference.evidence import Evidence
 from otttn.inference.powers import Inputs, Link
 from otttn.inference.process import tuning_part
-from otttn.inference.sampling import wandering
-from otttn.inference.warped import Member, Warped
+from otttn.inference.sampling import chain
+from otttn.inference.warped import Member, Warped, prior_for
 from otttn.linear.precision import TINY
 
 Item = TypeVar("Item")
@@ -39,8 +39,8 @@ class _Draw:
     @staticmethod
     def of(member: Member, table: np.ndarray) -> _Draw:
         probes, given, count = member.runs.like(table), member.given, len(member.latent)
-        cross, alone = probes.covariances(member.runs), 1 / np.sum(member.whitening**2, axis=0)
-        explained = np.sum(blas.dtrmm(1.0, member.whitening, cross.T, lower=1) ** 2, axis=0)
+        cross, alone = probes.covariances(member.runs), given.left_out_variances
+        explained = np.sum(blas.dtrmm(1.0, given.whitening, cross.T, lower=1) ** 2, axis=0)
         means = np.append(member.latent - given.dual * alone, probes.mean + cross @ given.dual)
         variances = np.append(alone, np.maximum(probes.variances - explained, 0) + probes.noises) + TINY
         low, middle, high = member.outputs(means + np.outer([-1, 0, 1], np.sqrt(given.amplitude * variances)))
@@ -101,22 +101,26 @@ def _spaced(items: Sequence[Item], count: int) -> list[Item]:
 def fit_ensemble(
     measures: Sequence[Measure], data: Data, probes: Data, effort: float, rng: np.random.Generator
 ) -> Ensemble:
-    """One chain allows for a rough model and one does not; a third runs where it is cheap.
+    """A few chains race on a part of the runs, which is doubled until it holds the first few hundred.
 
-    Each keeps as many draws as its own evidence earns it. The parameters are drawn given the first few
-    hundred runs, and each process is then given them all.
+    Few runs are cheap, and leave a chain free to roam. Each process is then given all the runs, and each
+    chain keeps as many draws as its own evidence earns it.
     """
-    inputs, link, first = Inputs(measures), Link(data.y[:, 0]), tuning_part(data)
-    table, chains = inputs(probes.x), []
-    size = max(tuning.TRIES, round(tuning.DRAWS * effort**0.5 * len(first) / len(data)))
-    turns = round(tuning.TURNS * (effort * min(tuning.SMALL_MATRIX / len(first), 1)) ** 0.5)
-    for is_rough in (True, False, True)[: 2 + (len(first) <= tuning.SMALL_MATRIX and effort > 0.5)]:
-        density, model = Warped(inputs, link, first, is_rough), Warped(inputs, link, data, is_rough)
-        places = list(wandering(density, rng.standard_normal(density.prior.size) / 2, turns, rng))
-        settled = _spaced(places[round(tuning.MINOR * turns) :], size)
-        chains.append([_Draw.of(Member(model, place), table) for place in settled])
-    alone = [Ensemble(inputs, chain, data, probes).evidence for chain in chains]
+    inputs, link, most = Inputs(measures), Link(data.y[:, 0], rng), len(tuning_part(data))
+    prior, table = prior_for(inputs.plain, link, most), inputs(probes.x)
+    counts = [most >> halvings for halvings in (2, 1) if most >> halvings > tuning.MINOR * tuning.SMALL_MATRIX] + [most]
+    steps = round(tuning.CHAIN_STEPS * (effort / len(counts)) ** 0.5)
+    paths = [[start] for start in rng.standard_normal((2 + (effort > 0.5), prior.size)) / 2]
+    for count in counts:
+        density = Warped(inputs, link, prior, data.rows(slice(count)))
+        starts = [path[-1] for path in paths[: 2 if count > tuning.SMALL_MATRIX else None]]
+        ends = [chain(density, start, steps, tuning.CHAIN_SLACK * count, rng) for start in starts]
+        paths = [path for path, _ in sorted(ends, key=lambda end: end[1])]
+    size = max(tuning.TRIES, round(tuning.DRAWS * (effort * min(tuning.SMALL_MATRIX / 2 / len(data), 1)) ** 0.5))
+    model, settled = Warped(inputs, link, prior, data), round(tuning.MINOR * steps)
+    chains = [[_Draw.of(Member(model, place), table) for place in _spaced(path[settled:], size)] for path in paths]
+    alone = [Ensemble(inputs, own, data, probes).evidence for own in chains]
     squares = np.array([np.mean(own.left_out**2) + probes.mean(own.variances) + own.noise + TINY for own in alone])
     shares = (squares.min() / squares) ** 2
-    counts = np.minimum(np.ceil(tuning.MARGIN * size * shares / shares.sum() - tuning.MINOR), size).astype(int)
-    return Ensemble(inputs, [draw for own in zip(chains, counts) for draw in _spaced(*own)], data, probes)
+    kept = np.minimum(np.ceil(tuning.MARGIN * size * shares / shares.sum() - tuning.MINOR), size).astype(int)
+    return Ensemble(inputs, [draw for own in zip(chains, kept) for draw in _spaced(*own)], data, probes)

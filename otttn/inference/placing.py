@@ -10,14 +10,14 @@ import numpy as np
 from otttn.inference import tuning
 from otttn.inference.hierarchy import Parameters
 from otttn.inference.powers import bent
-from otttn.kernels.radial import add_radial, weigh_radial
+from otttn.kernels.lanes import from_blocks, to_blocks
+from otttn.kernels.radial import add_radial, sum_radial, weigh_radial
 
 
 @dataclass(frozen=True, eq=False)
 class _Radial:
-    """Points as one radial part sees them: u @ metric are coordinates where its longest length is one."""
+    """Points as one radial part sees them, in coordinates where its longest length is one."""
 
-    metric: np.ndarray
     z: np.ndarray
     amplitudes: np.ndarray
     decay: float
@@ -27,12 +27,9 @@ class _Radial:
         return np.column_stack([self.z, np.einsum("ij,ij->i", self.z, self.z) / -2, np.ones(len(self.z))])
 
     @cached_property
-    def _partner(self) -> np.ndarray:
-        return self.extended.T[[*range(self.z.shape[1]), -1, -2]]
-
-    def exponents(self, other: _Radial, rows: slice = slice(None)) -> np.ndarray:
-        """Minus half the squared distances, by one product."""
-        return self.extended[rows] @ other._partner
+    def partner(self) -> np.ndarray:
+        """Its product with an `extended` point is minus half their squared distance."""
+        return np.ascontiguousarray(self.extended[:, [*range(self.z.shape[1]), -1, -2]])
 
 
 class Placed:
@@ -44,47 +41,36 @@ class Placed:
         self._sizes = np.exp(parameters["trend"])
         higher = (table[:, 1:] * self._sizes[1:]).reshape(len(table), -1)
         self.trend = np.hstack([self.u * self._sizes[0], higher, np.full((len(table), 1), 2.0)])
+        planes, widths = parameters["planes"], np.exp(parameters["widths"])
+        widths[1::2] *= -1
+        heights = self.u @ planes[:, :-1] + planes[:, -1:]
+        tops = heights.max(axis=0)
+        shares = np.exp(heights - tops)
+        totals = shares.sum(axis=0)
+        self._ridges, self._by_heights = widths * (tops + np.log(totals)), shares * (widths / totals)
+        self.mean, self._layer = self._ridges.sum(axis=1), np.hstack([self.u, self._ridges])
         # A bounded growth cannot run wild past the runs.
         self._tilt = np.tanh(self._scores @ parameters["tilt"])
-        first, second = map(np.diag, np.exp(parameters["rates"]))
         amplitudes = np.exp(parameters["levels"][:, None] + tuning.SCALE_SPREAD * self._tilt)
-        metrics = np.hstack([first, parameters["directions"]]), second
-        self.parts = [
-            _Radial(metric, self.u @ metric, own, decay)
-            for metric, own, decay in zip(metrics, amplitudes, np.exp(parameters["decays"]))
-        ]
+        first, second = self.u * np.exp(parameters["rates"])[:, None]
+        places = np.hstack([first, self._layer @ parameters["directions"]]), second
+        self.parts = [_Radial(*each) for each in zip(places, amplitudes, np.exp(parameters["decays"]))]
         self.noises = (np.exp(parameters["nugget"]) * amplitudes[0]) ** 2
-        planes, widths = parameters["planes"], np.exp(parameters["widths"]) * [1, -1][: len(parameters["widths"])]
-        heights = np.tensordot(self.u, planes[:-1], 1) + planes[-1]
-        tops = heights.max(axis=2)
-        shares = np.exp(heights - tops[..., None])
-        totals = shares.sum(axis=2)
-        self._extremes, self._by_heights = widths * (tops + np.log(totals)), shares * (widths / totals)[..., None]
-        self.mean = self._extremes.sum(axis=1)
 
     def like(self, table: np.ndarray) -> Placed:
         return Placed(table, self.parameters)
 
-    def _blocks(self, other: Placed) -> list[slice]:
-        """Of rows, whose covariances with the others stay in the processor's cache."""
-        size = 1 + tuning.SMALL_MATRIX**2 // (2 * len(other.u))
-        return [slice(first, first + size) for first in range(0, len(self.u), size)]
-
-    def _with_radial(self, total: np.ndarray, other: Placed, rows: slice) -> np.ndarray:
-        for own, others in zip(self.parts, other.parts):
-            add_radial(total, own.exponents(others, rows), own.decay, own.amplitudes[rows], others.amplitudes)
-        return total
-
     def covariances(self, other: Placed) -> np.ndarray:
         total = self.trend @ other.trend.T
-        for rows in self._blocks(other):
-            self._with_radial(total[rows], other, rows)
+        for own, others in zip(self.parts, other.parts):
+            add_radial(total, own.extended @ others.partner.T, own.decay, own.amplitudes, others.amplitudes)
         return total
 
     def fitted(self, runs: Placed, dual: np.ndarray) -> np.ndarray:
         values = self.mean + self.trend @ (dual @ runs.trend)
-        for rows in self._blocks(runs):
-            values[rows] += self._with_radial(np.zeros((len(values[rows]), len(dual))), runs, rows) @ dual
+        for own, others in zip(self.parts, runs.parts):
+            sums = sum_radial(to_blocks(own.extended), others.partner, own.decay, dual * others.amplitudes)
+            values += own.amplitudes * from_blocks(sums, len(values))[:, 0]
         return values
 
     @property
@@ -97,27 +83,30 @@ class Placed:
 
         They are those of its covariances times its column of the weights, plus its mean times its pull.
         """
-        size, planes = self.u.shape[1], self.parameters["planes"]
-        by_trend, by_heights = weights.T @ self.trend, pull[:, None, None] * self._by_heights
-        by_u = by_trend[:, :size] * self._sizes[0] + np.tensordot(by_heights, planes[:-1], ((1, 2), (1, 2)))
+        size, planes, by_trend = self.u.shape[1], self.parameters["planes"], weights.T @ self.trend
         by_z, totals = [], []
         for part in self.parts:
-            moving = part.exponents(part)
+            moving = part.extended @ part.partner.T
             totals.append(weigh_radial(weights, moving, part.decay, part.amplitudes) * part.amplitudes)
             sums = moving.T @ part.extended
             by_z.append((sums[:, :-2] - sums[:, -1:] * part.z) * part.amplitudes[:, None])
-            by_u += by_z[-1] @ part.metric.T
+        by_rates = np.array([own[:, :size] for own in by_z]) * np.exp(self.parameters["rates"])[:, None]
+        by_u, by_ridges = np.hsplit(by_z[0][:, size:] @ self.parameters["directions"].T, [size])
+        by_ridges += pull[:, None]
+        by_heights = by_ridges * self._by_heights
+        by_u += by_rates.sum(axis=0) + by_trend[:, :size] * self._sizes[0]
+        by_u += np.sum(by_heights @ planes[:, :-1].swapaxes(1, 2), axis=0)
         (by_levels, by_decays), by_noise = np.transpose(totals, (1, 2, 0)), weights.diagonal() * self.noises
         by_levels[:, 0] += by_noise
         return {
             "bends": by_u * self._by_bends,
             "trend": (by_trend * self.trend)[:, :-1],
             "nugget": by_noise,
-            "rates": np.hstack([(own * part.z)[:, :size] for own, part in zip(by_z, self.parts)]),
+            "rates": np.hstack(by_rates * self.u),
             "decays": by_decays / 2,
             "levels": by_levels,
-            "directions": self.u[:, :, None] * by_z[0][:, None, size:],
+            "directions": self._layer[:, :, None] * by_z[0][:, None, size:],
             "tilt": self._scores * (tuning.SCALE_SPREAD * by_levels.sum(axis=1) * (1 - self._tilt**2))[:, None],
-            "widths": pull[:, None] * self._extremes,
-            "planes": np.column_stack([self.u, np.ones(len(pull))])[:, :, None, None] * by_heights[:, None],
+            "widths": by_ridges * self._ridges,
+            "planes": np.einsum("ni,pnk->npik", np.column_stack([self.u, np.ones(len(pull))]), by_heights),
         }

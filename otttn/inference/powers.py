@@ -51,24 +51,19 @@ class Inputs:
 
 
 class Link:
-    """Between an output and its bent scores."""
+    """Between an output and its bent scores. `scores` are those of the runs, and `scatter` a noise to blur them."""
 
-    def __init__(self, y: np.ndarray) -> None:
+    def __init__(self, y: np.ndarray, rng: np.random.Generator) -> None:
         self._sign = float(np.sign(y[0]) * np.all(y * np.sign(y[0]) > 0))
-        raw = self._raw(y)
+        raw = np.log(np.abs(y)) if self._sign else y
         self._centre, self._spread = raw.mean(), raw.std() + TINY
         # A heavy tail goes far past the runs, and no draw would show what a nearer end cut off.
         reach = np.ptp(raw) * (0.5 if self._sign else tuning.DOUBT)
         self._ends, self.plain = (raw.min() - reach, raw.max() + reach), abs(self._sign) * self._spread
+        self.scores, self.scatter = (raw - self._centre) / self._spread, rng.standard_normal(len(y))
         # Runs on a plateau would reward any bend that stretches it, and the bend's pole would then rule the tail.
         is_flat = np.unique(y, return_counts=True)[1].max() > tuning.NEGLIGIBLE * len(y) + 1
         self.doubt = FAINT if is_flat else 2 * tuning.LEAST_BEND
-
-    def _raw(self, y: np.ndarray) -> np.ndarray:
-        return np.log(np.abs(y)) if self._sign else y
-
-    def scores(self, y: np.ndarray) -> np.ndarray:
-        return (self._raw(y) - self._centre) / self._spread
 
     def outputs(self, latent: np.ndarray, bend: np.ndarray) -> np.ndarray:
         """A power can end in a pole, so they go only so far past the runs'."""

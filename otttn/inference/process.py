@@ -29,6 +29,22 @@ class Conditioned:
         self.amplitude = float(targets @ self.dual) / len(targets) + TINY
         self.cost = len(targets) / 2 * np.log(self.amplitude) + np.log(self.factor.diagonal()).sum()
 
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        return invert_lower(self.factor)
+
+    @cached_property
+    def left_out_variances(self) -> np.ndarray:
+        """Of each target given the others, its noise included."""
+        return 1 / np.sum(self.whitening**2, axis=0)
+
+    def half_slope(self) -> np.ndarray:
+        """Of the cost, in the matrix: one triangle, which gives the same sums against a symmetric change."""
+        inverse = lapack.dlauum(self.whitening, lower=1)[0]
+        half = blas.dsyr(-1 / self.amplitude, self.dual, a=inverse, lower=1, overwrite_a=1)
+        half[np.diag_indices(len(half))] /= 2
+        return half
+
 
 def _conditioned(gram: np.ndarray, log_nugget: float, data: Data) -> Conditioned:
     noisy = gram.T.copy("F")
@@ -52,11 +68,6 @@ class Process:
         gram = self.covariance.gram(self.parameters[:-1], self.covariance.features(self.data.x))[0]
         return _conditioned(gram, self.parameters[-1], self.data)
 
-    @cached_property
-    def whitening(self) -> np.ndarray:
-        """The inverse factor of the runs' covariance."""
-        return invert_lower(self.given.factor)
-
     @property
     def mean(self) -> float:
         return float(self.data.mean(self.data.y[:, 0]))
@@ -70,14 +81,9 @@ class Process:
         """The parameters that the runs had a say in, each counted for the share of them that it was tuned on."""
         return len(self.parameters) * len(self.data) / len(tuning_part(self.data))
 
-    @cached_property
-    def left_out_variances(self) -> np.ndarray:
-        """Of each run given the others, its noise included."""
-        return 1 / np.sum(self.whitening**2, axis=0)
-
     @property
     def left_out(self) -> np.ndarray:
-        return self.given.dual * self.left_out_variances
+        return self.given.dual * self.given.left_out_variances
 
     def crosses(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For a part of the points at a time: their covariances with the runs, and their prior variances."""
@@ -85,7 +91,7 @@ class Process:
             yield self.covariance.cross(self.parameters[:-1], self.data.x, part)
 
     def whitened(self, cross: np.ndarray) -> np.ndarray:
-        return blas.dtrmm(1.0, self.whitening, cross, lower=1)
+        return blas.dtrmm(1.0, self.given.whitening, cross, lower=1)
 
     def moments(self, points: np.ndarray) -> np.ndarray:
         """The means and the variances, as two rows."""
@@ -126,10 +132,7 @@ def fit_process(covariance: StationaryCovariance, data: Data) -> Process:
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         gram, pullback = covariance.gram(parameters[:-1], features)
         given = _conditioned(gram, parameters[-1], first)
-        inverse = lapack.dpotri(given.factor, lower=1)[0]
-        slope = blas.dsyr(-1 / given.amplitude, given.dual, a=inverse, lower=1, overwrite_a=1).T
-        # Only one triangle is filled, which halves every sum but for the diagonal.
-        slope[np.diag_indices(count)] /= 2
+        slope = given.half_slope().T
         by_nugget = np.exp(parameters[-1]) * np.sum(slope.diagonal() / first.roots**2)
         penalty, pull = pooling_cost(parameters, dimension)
         gradient = np.append(pullback(slope), by_nugget) + pull

@@ -2,62 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import blas
 
 from otttn.inference import tuning
-from otttn.linear.factorisations import cholesky, invert_lower
+from otttn.linear.factorisations import cholesky
+from otttn.linear.precision import TINY
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """`cost` is minus the log posterior. `curvature` makes random matrices whose mean stands in for its Hessian."""
+    """`cost` is minus the log posterior. `curvature` makes random matrices whose mean stands in for its Hessian.
+
+    `blur` is the one that the density should have near this place.
+    """
 
     place: np.ndarray
     cost: float
     gradient: np.ndarray
     curvature: Callable[[np.random.Generator], np.ndarray]
+    blur: Callable[[], float]
 
 
-Density = Callable[[np.ndarray], State]
+def _unit(vector: np.ndarray) -> np.ndarray:
+    return vector / (np.linalg.norm(vector) + TINY)
 
 
-def _leapt(
-    density: Density, state: State, momentum: np.ndarray, whitening: np.ndarray, step: float
-) -> tuple[State, np.ndarray, float]:
-    """The end of a few leapfrog steps, and the energy that they gained, which is infinite if they ran away."""
-    energy, excess = state.cost + momentum @ momentum / 2, 0.0
-    with np.errstate(all="ignore"):
-        for _ in range(tuning.LEAPS):
-            momentum = momentum - step / 2 * (whitening @ state.gradient)
-            try:
-                state = density(state.place + step * (momentum @ whitening))
-            except np.linalg.LinAlgError:
-                return state, momentum, np.inf
-            momentum = momentum - step / 2 * (whitening @ state.gradient)
-            excess = state.cost + momentum @ momentum / 2 - energy
-            if not excess < tuning.FAR_BEHIND**2:
-                return state, momentum, np.inf
-    return state, momentum, excess
+def _steered(heading: np.ndarray, slope: np.ndarray, time: float) -> tuple[np.ndarray, float]:
+    """A heading of length one after so long on a slope, and the kinetic energy that this stands for."""
+    downhill, pull = _unit(-slope), time * np.linalg.norm(slope) * len(slope) ** 0.5 / (len(slope) - 1)
+    aim, rest = downhill @ heading, np.exp(-pull)
+    heading = _unit(downhill * (1 - rest) * (1 + rest + aim * (1 - rest)) + 2 * rest * heading)
+    return heading, (len(slope) - 1) * (pull + np.log((1 + aim + (1 - aim) * rest**2) / 2))
 
 
-def wandering(density: Density, start: np.ndarray, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Hamiltonian Monte Carlo under a running mean of the curvature, with a part of the momentum kept.
+def chain(
+    density: Callable[..., State], start: np.ndarray, count: int, slack: float, rng: np.random.Generator
+) -> tuple[list[np.ndarray], float]:
+    """Places, and the last one's cost, by microcanonical Langevin dynamics (Robnik and Seljak).
 
-    It forgives small errors in the energy, since an average gains more from moving on than from exact draws.
+    The speed is constant under a running mean of the curvature, so a steep start neither stalls nor throws it.
+    Steps err in the energy by about `slack`: an average gains more from moving on than from exact draws.
     """
-    state, length, momentum = density(start), tuning.MINOR, rng.standard_normal(len(start))
-    metric = state.curvature(rng)
+    state, step, places, memory = density(start, 0.0), tuning.MINOR / 2, [], tuning.CHAIN_MEMORY
+    heading, metric = _unit(rng.standard_normal(len(start))), state.curvature(rng)
     for turn in range(count):
-        if turn % tuning.TRIES == 0:
-            metric += (state.curvature(rng) - metric) / 2
-            whitening = invert_lower(cholesky(metric))
-        momentum = 0.5**0.5 * (momentum + rng.standard_normal(len(start)))
-        step = length * tuning.MARGIN ** rng.uniform(-1, 1)
-        trial, moving, excess = _leapt(density, state, momentum, whitening, step)
-        chance = np.exp(-max(excess, 0) / tuning.FORGIVEN)
-        length *= tuning.MARGIN ** (chance - tuning.ACCEPTED)
-        state, momentum = (trial, moving) if rng.random() < chance else (state, -momentum)
-        yield state.place
+        if turn % (memory // 2) == 0:
+            blur = state.blur()
+            state = density(state.place, blur)
+            metric = (metric + state.curvature(rng)) / 2
+            factor = cholesky(metric)
+        with np.errstate(all="ignore"):
+            heading, before = _steered(heading, blas.dtrsv(factor, state.gradient, lower=1), step / 2)
+            try:
+                move = step * len(start) ** 0.5 * blas.dtrsv(factor, heading, lower=1, trans=1)
+                trial = density(state.place + move, blur)
+                heading, after = _steered(heading, blas.dtrsv(factor, trial.gradient, lower=1), step / 2)
+                excess = trial.cost - state.cost + before + after
+            except np.linalg.LinAlgError:
+                excess = np.inf
+        noise = rng.standard_normal(len(start))
+        if excess < tuning.FAR_BEHIND * slack:
+            state, heading = trial, _unit(heading + noise * (2 / memory / len(start)) ** 0.5)
+        else:
+            heading, step = _unit(noise), step * 0.5**0.5
+        step *= np.exp((1 if abs(excess) < slack else -2) / memory)
+        places.append(state.place)
+    return places, state.cost

@@ -94,13 +94,13 @@ STALL = 3e-3
 # Warped processes: the scatter of the logarithm of an unknown factor, and of a bend where no logarithm sets it.
 SCALE_SPREAD = 1.5
 LEAST_BEND = 0.1
-MOST_DIRECTIONS = 5
-PLANES = 5
-# Their chains, on a small matrix of runs: turns of so many leaps, the share accepted, the energy forgiven, draws kept.
-TURNS = 54
-LEAPS = 6
-ACCEPTED = 0.7
-FORGIVEN = 2.0
+MOST_DIRECTIONS = 8
+MOST_RIDGES = 4
+PLANES = 3
+# Their chains: steps, steps in which a heading is forgotten, the energy that one may err by for each run, draws kept.
+CHAIN_STEPS = 330
+CHAIN_MEMORY = 24
+CHAIN_SLACK = 0.01
 DRAWS = 12
 
 # Scores: the power of the share of runs left free, and the share of a cusp's depth that a fit misses.

@@ -1,30 +1,29 @@
 """A Gaussian process that learns its coordinates.
 
-A power of the output is the sum of a trend in each input and of two radial parts in powers of the inputs.
-The first part also measures distance along oblique directions. In a rough model, both may grow from one side
-of the law to the other, and the largest and the least of a few planes are added, which make kinks.
+A power of the output is the sum of a trend in each input, of a few ridges, and of two radial parts, all in powers
+of the inputs. A ridge is the smoothed largest or least of a few planes, and makes bends and kinks. The first radial part
+also measures distance along oblique directions in the inputs and the ridges. Both may grow across the law.
 """
 
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from otttn.inference import tuning
-from otttn.inference.data import Data
+from otttn.inference.data import Data, rms
 from otttn.inference.hierarchy import Hierarchy
 from otttn.inference.placing import Placed
 from otttn.inference.powers import Inputs, Link, bent
 from otttn.inference.process import Conditioned
 from otttn.inference.sampling import State
-from otttn.linear.factorisations import invert_lower
 from otttn.linear.precision import ROUNDING
 
 
-def _prior(plain: np.ndarray, link: Link, is_rough: bool) -> Hierarchy:
+def prior_for(plain: np.ndarray, link: Link, runs: int) -> Hierarchy:
     """One relevance per input scales all that it does, and the inputs lean together towards logarithms or not."""
-    size, count, spread = len(plain), min(len(plain), tuning.MOST_DIRECTIONS), tuning.SCALE_SPREAD
-    prior = Hierarchy((size + 2) * (count + 2 * tuning.PLANES + 2 * tuning.FEW))
+    size, spread, room = len(plain), tuning.SCALE_SPREAD, 1 + int(runs / (2 * len(plain)))
+    count, ridges = min(size, room, tuning.MOST_DIRECTIONS), min(room, tuning.MOST_RIDGES)
+    prior = Hierarchy((size + ridges + 2) * (count + ridges * tuning.PLANES + tuning.FEW))
     fixed, normal, vanishing = prior.fixed, prior.normal, prior.vanishing
 
     def scale(doubt: float = 1.0) -> np.ndarray:
@@ -42,27 +41,28 @@ def _prior(plain: np.ndarray, link: Link, is_rough: bool) -> Hierarchy:
     prior.define("decays", tuning.LOG_SPREAD * (vanishing(2) - fixed(1.0)))
     prior.define("levels", np.array([fixed(0.0), scale()]))
     strengths = scale(0.5) + spread / 2 * normal(count) - fixed(np.log1p(np.arange(count)) / 2)
-    prior.define("directions", log_spread=relevance[:, None] + strengths)
-    prior.define("tilt", log_spread=relevance + scale(0.5) - fixed(spread if is_rough else -np.log(ROUNDING)))
-    widths = spread * (normal(2 * is_rough) - fixed(1.0))
+    prior.define("directions", log_spread=np.vstack([relevance, fixed(np.zeros(ridges))])[:, None] + strengths)
+    prior.define("tilt", log_spread=relevance + scale(0.5) - fixed(spread))
+    widths = spread * (normal(ridges) - fixed(1.0))
     prior.define("widths", widths)
-    steepness = np.vstack([relevance, fixed(0.0)])[:, None] + (normal(2 * is_rough) - fixed(1.0)) / 2 - widths
-    prior.define("planes", log_spread=np.repeat(steepness[:, :, None], tuning.PLANES, axis=2))
+    steepness = np.vstack([relevance, fixed(0.0)])[:, None] + (normal(ridges) - fixed(1.0)) / 2 - widths
+    prior.define("planes", log_spread=np.array([steepness] * tuning.PLANES))
     return prior
 
 
 class Member:
     """The process under one draw of its parameters, given the runs."""
 
-    def __init__(self, model: Warped, normals: np.ndarray) -> None:
+    def __init__(self, model: Warped, normals: np.ndarray, blur: float = 0.0) -> None:
         parameters, self.pullback = model.prior.at(normals)
         self.runs = Placed(model.table, parameters)
         self.runs.noises /= model.data.roots**2
-        self.latent, self.by_link = bent(model.scores, parameters["link"])
+        self.scores = model.scores + blur * model.link.scatter[: len(model.scores)]
+        self.latent, self.by_link = bent(self.scores, parameters["link"])
         gram = self.runs.covariances(self.runs)
         gram.ravel()[:: len(gram) + 1] += self.runs.noises + ROUNDING * gram.diagonal()
         self.given = Conditioned(gram.T, self.latent - self.runs.mean)
-        self.whitening, self._link = invert_lower(self.given.factor), model.link
+        self._link = model.link
 
     def outputs(self, latent: np.ndarray) -> np.ndarray:
         return self._link.outputs(latent, self.runs.parameters["link"])
@@ -74,18 +74,15 @@ class Member:
 class Warped:
     """The posterior of the parameters' normals, given the runs of one output."""
 
-    def __init__(self, inputs: Inputs, link: Link, data: Data, is_rough: bool) -> None:
-        self.link, self.data = link, data
-        self.table, self.scores = inputs(data.x), link.scores(data.y[:, 0])
-        self.prior = _prior(inputs.plain, link, is_rough)
+    def __init__(self, inputs: Inputs, link: Link, prior: Hierarchy, data: Data) -> None:
+        self.link, self.prior, self.data = link, prior, data
+        self.table, self.scores = inputs(data.x), link.scores[: len(data)]
 
-    def __call__(self, normals: np.ndarray) -> State:
-        member, total = Member(self, normals), self.scores.sum()
-        given, count, runs, whitening = member.given, len(self.data), member.runs, member.whitening
-        pull, half = given.dual / given.amplitude, lapack.dlauum(whitening, lower=1)[0]
-        half = blas.dsyr(-1 / given.amplitude, given.dual, a=half, lower=1, overwrite_a=1)
-        half[np.diag_indices(count)] /= 2
-        slopes = runs.slopes(np.add(half, half.T, order="C"), -pull) | {"link": pull * member.by_link - self.scores}
+    def __call__(self, normals: np.ndarray, blur: float) -> State:
+        member = Member(self, normals, blur)
+        given, count, runs = member.given, len(self.data), member.runs
+        pull, half, whitening = given.dual / given.amplitude, given.half_slope(), given.whitening
+        slopes = runs.slopes(np.add(half, half.T, order="C"), -pull) | {"link": pull * member.by_link - member.scores}
         gradient = member.pullback({name: each.sum(axis=0)[None] for name, each in slopes.items()})[:, 0] + normals
 
         def curvature(rng: np.random.Generator) -> np.ndarray:
@@ -97,5 +94,10 @@ class Warped:
             jacobian -= np.outer(jacobian @ white, white / (white @ white))
             return jacobian @ jacobian.T + np.eye(len(normals))
 
-        cost = given.cost - runs.parameters["link"] * total + normals @ normals / 2
-        return State(normals, float(cost), gradient, curvature)
+        def wanted_blur() -> float:
+            """A part of the runs that is fitted far more exactly than the rest must not outweigh it."""
+            misses = given.dual * given.left_out_variances * np.exp(-runs.parameters["link"] * member.scores)
+            return tuning.NEGLIGIBLE / 2 * min(rms(misses), 1)
+
+        cost = given.cost - runs.parameters["link"] * member.scores.sum() + normals @ normals / 2
+        return State(normals, float(cost), gradient, curvature, wanted_blur)

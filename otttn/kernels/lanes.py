@@ -8,6 +8,7 @@ Addresses are plain integers, in bytes; the caller keeps the arrays behind them 
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -113,12 +114,12 @@ def total(_: Any, vector: Any) -> Any:
     return types.float64(vector), generate
 
 
-def _define(symbol: Any, instruction: str) -> None:
+def _define(symbol: Any, instruction: Callable[..., Any]) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             second = arguments[1] if right == left else filled(builder, left, arguments[1])
-            return getattr(builder, instruction)(arguments[0], second, flags=("contract",))
+            return instruction(builder, arguments[0], second, flags=("contract",))
 
         return left(left, left if right == left else types.float64), generate
 
@@ -127,11 +128,12 @@ def _define(symbol: Any, instruction: str) -> None:
         return (lambda left, right: apply(left, right)) if isinstance(left, _Vector) else None
 
 
-_define(operator.add, "fadd")
-_define(operator.iadd, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.iadd, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)
+_define(max, lambda builder, left, right, flags: builder.select(builder.fcmp_ordered(">", left, right), left, right))
 
 
 @kernel

@@ -5,27 +5,46 @@ The kernels take the exponents of the longest, which are minus half the squared 
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from otttn.kernels.compilation import inlined, kernel
+from otttn.kernels.lanes import LANES, ROW, address_of, fill, load, store
 
 
 @inlined
-def _quadrupled(excess: float) -> float:
+def _quadrupled(excess: Any) -> Any:
     """From exp(x) - 1 to exp(4 x) - 1. In that form no digit is lost, and no slow subnormal number arises."""
-    excess = excess * excess + 2.0 * excess
-    return excess * excess + 2.0 * excess
+    excess = excess * (excess + 2.0)
+    return excess * (excess + 2.0)
 
 
 @inlined
-def _exponentials(exponent: float, decay: float) -> tuple[float, float, float, float]:
-    """By sums and products alone, which the compiler turns into vector instructions."""
-    x = (exponent if exponent > -40.0 else -40.0) * (1 / 64)
-    series = 1 / 120 + x * (1 / 720 + x * (1 / 5040 + x * (1 / 40320)))
-    first = _quadrupled(_quadrupled(_quadrupled(x + x * x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * series))))))
+def _exponentials(exponent: Any, decay: float) -> tuple[Any, Any, Any, Any]:
+    """Of a number or of a vector of them, by sums and products alone."""
+    x = max(exponent, -40.0) * (1 / 64)
+    series = x * (x * (x * (1 / 40320) + 1 / 5040) + 1 / 720) + 1 / 120
+    first = _quadrupled(_quadrupled(_quadrupled(x + x * x * (x * (x * (x * series + 1 / 24) + 1 / 6) + 1 / 2))))
     second = _quadrupled(first)
     third = _quadrupled(second)
-    return first + 1.0, decay * (second + 1.0), decay**2 * (third + 1.0), decay**3 * (_quadrupled(third) + 1.0)
+    return first + 1.0, (second + 1.0) * decay, (third + 1.0) * decay**2, (_quadrupled(third) + 1.0) * decay**3
+
+
+@kernel
+def sum_radial(points: np.ndarray, centres: np.ndarray, decay: float, weights: np.ndarray) -> np.ndarray:
+    """At blocks of points, the weighted total over the centres. An exponent is a point times a centre."""
+    totals = np.empty((len(points), 1, LANES))
+    for block in range(len(points)):
+        start, total = address_of(points[block]), fill(0.0)
+        for centre in range(len(centres)):
+            exponent = fill(0.0)
+            for axis in range(centres.shape[1]):
+                exponent += load(start + axis * ROW) * centres[centre, axis]
+            a, b, c, d = _exponentials(exponent, decay)
+            total += (a + b + c + d) * weights[centre]
+        store(address_of(totals[block]), total)
+    return totals
 
 
 @kernel
