@@ -185,11 +185,6 @@ def test_many_outputs_go_through_their_principal_components():
     assert len(result.getErrorEstimate()) == 60
 
 
-def test_a_quotient_is_found_from_few_runs():
-    problem = Problem(cube(4), lambda x: (1 + x[:, 0] - x[:, 3]) / (1.5 + x[:, 1] ** 2 + 0.5 * x[:, 0] * x[:, 2]))
-    assert problem.error(fitted(problem, 60).predict) < 1e-5
-
-
 def test_a_sparse_polynomial_in_many_inputs_is_screened_out():
     problem = henon_heiles(30)
     assert problem.error(fitted(problem, 1500).predict) < 1e-10

@@ -19,7 +19,6 @@ from otttn.bases.law import InputLaw
 from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.data import Data
 from otttn.inference.gauss_newton import solved
-from otttn.inference.priors import GroupedPrior
 from otttn.inference.process import Process
 from otttn.inference.visibility import directions_of
 
@@ -53,8 +52,23 @@ def test_gauss_newton_finds_a_decay_and_the_noise():
         def jacobian(self, c, live):
             return np.array([np.exp(-c[1] * t), -t * self.values(c)])
 
+    class BroadPrior:
+        frozen = np.zeros(2, dtype=bool)
+
+        def first_variances(self, values, resolution):
+            return np.full(2, 100.0)
+
+        def shrinkage(self, live, variances, means, spreads):
+            return variances, variances / (variances + spreads)
+
+        def live(self, significant):
+            return ~self.frozen
+
+        def frontier(self, significant, live):
+            return []
+
     data = Data(t[:, None], (3 * np.exp(-2 * t) + 0.01 * rng.standard_normal(400))[:, None], np.ones(400))
-    solution = solved(Decay(), GroupedPrior(np.ones(2), np.zeros(2, int)), data, np.ones(2), 1.0, 3)
+    solution = solved(Decay(), BroadPrior(), data, np.ones(2), 1.0)
     assert solution.coefficients == pytest.approx([3, 2], abs=0.01)
     assert solution.noise == pytest.approx(1e-4, rel=0.25)
 

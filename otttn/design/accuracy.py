@@ -18,6 +18,7 @@ from otttn.learning.records import Outcome, Record
 from otttn.network.constraints import Constraints
 
 _GROWTH = 0.5
+_RUNS_PER_INPUT = 5
 _RUNS_TO_CALL_IT_CONSTANT = 300
 # From here on a pass of HOPCA, whose cost is linear in the runs, is worth trying.
 _RUNS_BEFORE_A_PASS = 700
@@ -74,7 +75,9 @@ class Accuracy(Approximation):
     def _open(self, usable: int) -> Plan[None]:
         """The first batch, and more for as long as every run gives the same value: the model may vary in one corner."""
         runs = self.runs
-        size = max(2 * self.law.dimension + 8, min(usable // 5, 200) if self._goal == EXACT else 0)
+        # With fewer runs for each input, a fit knows too little to choose better points than a balanced design's.
+        ample = max(min(usable // 5, 200), _RUNS_PER_INPUT * self.law.dimension)
+        size = max(2 * self.law.dimension + 8, ample if self._goal == EXACT else 0)
         size = usable if 1.3 * size > usable else max(size, self.batch_size or 0)
         yield from self._added(self.more(size - len(runs)))
         while True:
@@ -133,7 +136,7 @@ class Accuracy(Approximation):
         """With the checking runs too. What they showed of the earlier estimate carries over to the new one."""
         if checked is before or checked.errors.max() <= EXACT:
             return checked
-        refit = self._fitted(0.3 if self._meets(checked) else 0.8, fresh=not self._meets(checked))
+        refit = self._fitted(0.3 if self._meets(checked) else 1.0, fresh=not self._meets(checked))
         surprise = np.clip(checked.errors / np.maximum(before.errors, 1e-300), 1, 10)
         errors = np.maximum(refit.errors, np.minimum(refit.errors * np.sqrt(surprise), checked.errors))
         # Two fits further apart than their errors allow cannot both be right, and share the excess.

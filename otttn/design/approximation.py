@@ -23,6 +23,7 @@ from otttn.learning.alternating.algorithm import LearningOptions
 from otttn.learning.automatic import Learner
 from otttn.learning.fitting import concluded, learned
 from otttn.learning.records import Outcome, Record, Report, ignore
+from otttn.linear.designs import decorrelated
 from otttn.linear.precision import TINY
 from otttn.network.constraints import Constraints, CoreTooLarge
 from otttn.network.function import TensorFunction
@@ -93,7 +94,9 @@ class Approximation(Strategy):
 
     def _spread(self, count: int) -> np.ndarray:
         def drawn(count: int) -> np.ndarray:
-            return self.law.stratified(count, self.rng) if self.law.independent else self.law.draw(count)
+            if not self.law.independent:
+                return self.law.draw(count)
+            return decorrelated(self.law.stratified(count, self.rng), self.rng)
 
         points = drawn(max(count, 1))[: max(count, 0)]
         return self.failures.avoided(points, drawn(4 * count)) if self.runs.failed and count > 0 else points

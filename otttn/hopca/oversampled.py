@@ -16,10 +16,12 @@ from otttn.network.constraints import Constraints
 
 _POINTS_PER_FUNCTION = 1.5
 _POINTS_PER_DEGREE = 2
+# Without it, a point where all of a node's functions nearly vanish would count without limit.
+_EVENNESS = 0.3
 
 
 def _lengths(table: Table) -> np.ndarray:
-    return np.linalg.norm(table.values, axis=1)
+    return np.sqrt(np.mean(table.values**2, axis=1) + _EVENNESS)
 
 
 class OversampledHopca(Hopca):
@@ -46,7 +48,7 @@ class OversampledHopca(Hopca):
 
     def _thinned(self, table: Table, probabilities: np.ndarray, ratio: float) -> Table:
         count = int(np.ceil(ratio * table.values.shape[1]))
-        return table.rows(least_squares_points(table.values, probabilities, count, self._rng)[0])
+        return table.rows(least_squares_points(table.values, probabilities, count, self._rng, _EVENNESS)[0])
 
     def _input_table(self, index: int, basis: Basis) -> Table:
         x, probabilities = self._law.marginals[index].rule(basis.cuts)

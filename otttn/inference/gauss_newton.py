@@ -9,7 +9,7 @@ import numpy as np
 
 from otttn.inference import tuning
 from otttn.inference.data import Data
-from otttn.inference.priors import Prior
+from otttn.inference.graded_prior import GradedPrior
 from otttn.linear.precision import FAINT, ROUNDING, TINY
 from otttn.linear.ridge import Ridge
 
@@ -54,7 +54,7 @@ class Solution:
 
 
 class _Descent:
-    def __init__(self, model: Model, prior: Prior, data: Data, start: np.ndarray, noise: float) -> None:
+    def __init__(self, model: Model, prior: GradedPrior, data: Data, start: np.ndarray, noise: float) -> None:
         self.model, self.prior, self.coefficients = model, prior, start.copy()
         self.targets = data.y[:, 0] * data.roots
         self.floor = (tuning.NEGLIGIBLE * ROUNDING) ** 2 * max(float(np.mean(self.targets**2)), 1.0) + data.floor**2
@@ -160,8 +160,8 @@ class _Descent:
         )
 
 
-def solved(model: Model, prior: Prior, data: Data, start: np.ndarray, noise: float, least: int) -> Solution:
-    """Iterate, more than `least` times, until the noise level settles.
+def solved(model: Model, prior: GradedPrior, data: Data, start: np.ndarray, noise: float) -> Solution:
+    """Iterate until the noise level settles.
 
     `noise` is a first guess of its variance, better too high than too low.
     """
@@ -171,7 +171,7 @@ def solved(model: Model, prior: Prior, data: Data, start: np.ndarray, noise: flo
         for step in range(tuning.STEPS):
             state.iterate()
             steady = tuning.PROGRESS**0.5 * earlier < state.noise < last / tuning.PROGRESS
-            if step > least and steady and tuning.TIE * state.freedoms.sum() > freedom:
+            if step > tuning.TRIES and steady and tuning.TIE * state.freedoms.sum() > freedom:
                 break
             earlier, last, freedom = last, state.noise, state.freedoms.sum()
         return state.solution()

@@ -14,7 +14,6 @@ from functools import reduce
 import numpy as np
 
 from otttn.inference import tuning
-from otttn.inference.priors import Prior
 from otttn.linear.precision import EPSILON, TINY
 from otttn.network.pivoting import Pivoted
 
@@ -53,7 +52,7 @@ _TRANSITIONS = _transitions()
 _REVERSED = np.ascontiguousarray(_TRANSITIONS.swapaxes(1, 2))
 
 
-class GradedPrior(Prior):
+class GradedPrior:
     """The layout of one pivoted tensor's coefficients, followed by the intercept.
 
     The leaves of `ungraded` inputs have bases such as wavelets, whose coefficients need not fall in order.

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from otttn.inference import tuning
 from otttn.inference.data import Observations
 from otttn.inference.gauss_newton import Solution, solved
 from otttn.inference.graded_prior import GradedPrior
@@ -56,5 +55,5 @@ def fit_network(data: Observations, tensor: Tensor, intercept: float, noise: flo
     start = pivoted(tensor.resized(data.sizes), echelon)
     prior = GradedPrior(start, [index for index, basis in enumerate(data.bases) if not basis.is_graded])
     coefficients = np.append(start.tensor.flat(), intercept)
-    solution = solved(NetworkModel(data, start.tensor), prior, data.runs, coefficients, noise, tuning.TRIES)
+    solution = solved(NetworkModel(data, start.tensor), prior, data.runs, coefficients, noise)
     return NetworkFit(data, start.tensor.with_flat(solution.coefficients), solution)

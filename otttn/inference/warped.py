@@ -1,8 +1,8 @@
 """A Gaussian process that learns its coordinates.
 
-A power of the output is the sum of a trend in each input, of a few ridges, and of two radial parts, all in powers
-of the inputs. A ridge is the smoothed largest or least of a few planes, and makes bends and kinks. The first radial part
-also measures distance along oblique directions in the inputs and the ridges. Both may grow across the law.
+A power of the output is the sum of a trend in each input, a few ridges and two radial parts, all in powers of
+the inputs. A ridge is the smoothed largest or least of a few planes, and makes bends and kinks. The first radial
+part also measures distance along oblique directions in the inputs and the ridges. Both may grow across the law.
 """
 
 from __future__ import annotations

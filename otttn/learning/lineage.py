@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from otttn.inference import tuning
-from otttn.learning.moves.growth import GROWTHS
+from otttn.learning.moves.growth import grown
 from otttn.learning.moves.reshaping import reshaped
 from otttn.learning.problem import Problem
 from otttn.learning.refining import Draft, Refined
@@ -26,7 +26,6 @@ class Lineage:
     stalls: int = 0
     slow_moves: float = 0
     _shaped_at: float = np.inf
-    _turn: int = 0
 
     @property
     def merit(self) -> float:
@@ -63,9 +62,6 @@ class Lineage:
         return child
 
     def _grown(self, problem: Problem, refine: Refine, rng: np.random.Generator) -> Refined:
-        draft = GROWTHS[self._turn % len(GROWTHS)](problem, self.head, rng, self.stalls >= len(GROWTHS))
+        draft = grown(problem, self.head, rng, self.stalls > 1)
         other_gauge = rng.random() < (0.5 if self.stalls else tuning.MINOR)
-        child = refine(replace(draft, echelon=draft.echelon != other_gauge), self.head.candidate)
-        # A kind of growth keeps its turn for as long as it pays well.
-        self._turn += tuning.MARGIN * child.candidate.merit > self.merit
-        return child
+        return refine(replace(draft, echelon=draft.echelon != other_gauge), self.head.candidate)

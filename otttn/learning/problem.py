@@ -58,9 +58,6 @@ class Problem:
     def shapes(self, coordinate: Callable[[Measure], Coordinate]) -> list[Shape]:
         return [Shape() if menu.imposed else Shape(coordinate(menu.measure)) for menu in self.menus]
 
-    def distinct_shapes(self, *coordinates: Callable[[Measure], Coordinate]) -> list[list[Shape]]:
-        return list(map(list, dict.fromkeys(tuple(self.shapes(coordinate)) for coordinate in coordinates)))
-
     def bases(self, shapes: Sequence[Shape]) -> list[Basis]:
         return [menu.basis(shape) for menu, shape in zip(self.menus, shapes)]
 

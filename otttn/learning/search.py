@@ -19,7 +19,6 @@ from otttn.learning.scoring import Candidate, Standings, challenged
 from otttn.learning.starts.additive import additive_start
 from otttn.learning.starts.polynomials import constant, pursuit_start, sparse_start
 from otttn.learning.starts.processes import process_start
-from otttn.learning.starts.quotients import quotient_start
 from otttn.linear.precision import ROUNDING
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import rounded
@@ -28,7 +27,7 @@ Start = Callable[[Problem, Standings, np.random.Generator], Iterable[Candidate |
 
 # The starts of one wave see the same standings. Its drafts are refined at its end, which lets the
 # process of the first wave challenge every refinement.
-WAVES: list[list[Start]] = [[sparse_start, process_start], [pursuit_start, additive_start], [quotient_start]]
+WAVES: list[list[Start]] = [[sparse_start, process_start], [pursuit_start, additive_start]]
 
 
 class Search:

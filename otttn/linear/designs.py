@@ -4,10 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.linalg import blas, lapack
+from scipy.special import ndtri
 
+from otttn.linear.factorisations import svd
 from otttn.linear.precision import FAINT, TINY
 
 _DRAWS = 8
+
+
+def decorrelated(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each column shuffled so that its normal scores are nearly orthogonal to the others' (Iman and Conover)."""
+    count = len(points)
+    scores, ranks = ndtri((np.arange(count) + 0.5) / count), rng.random(points.shape).argsort(axis=0)
+    for _ in range(_DRAWS if count > points.shape[1] + 1 else 0):
+        u, _, vt = svd(scores[ranks])
+        # Rounding must not decide between entries that a symmetry makes equal.
+        ranks = (u @ vt + FAINT * rng.random(points.shape)).argsort(axis=0).argsort(axis=0)
+    return np.take_along_axis(np.sort(points, axis=0), ranks, axis=0)
 
 
 def magic_points(values: np.ndarray) -> np.ndarray:
@@ -22,15 +35,15 @@ def magic_points(values: np.ndarray) -> np.ndarray:
 
 
 def least_squares_points(
-    values: np.ndarray, probabilities: np.ndarray, count: int, rng: np.random.Generator
+    values: np.ndarray, probabilities: np.ndarray, count: int, rng: np.random.Generator, evenness: float = TINY
 ) -> tuple[np.ndarray, np.ndarray]:
     """At most `count` rows and their weights, for orthonormal columns: boosted optimal least squares.
 
-    Rows are drawn from the optimal density, the best of several draws is kept, and the rows whose
-    loss least raises the projection's variance are pruned (Haberstich, Nouy and Perrin).
+    Rows are drawn from the optimal density plus `evenness` times the law, the best of several draws is kept, and
+    the rows whose loss least raises the projection's variance are pruned (Haberstich, Nouy and Perrin).
     """
     size = values.shape[1]
-    christoffel = np.sum(values**2, axis=1) / size + 1e-300
+    christoffel = np.sum(values**2, axis=1) / size + evenness
     density = probabilities * christoffel / (probabilities @ christoffel)
     rows = values / np.sqrt(christoffel)[:, None]
     # The magic points make sure that every draw has full rank.

@@ -1,9 +1,9 @@
-"""More rank, along guesses at what a fitted network still lacks."""
+"""More rank, along a guess at what a fitted network still lacks."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import blas
@@ -14,13 +14,11 @@ from otttn.inference.process import Conditioned
 from otttn.learning.compressing import affordable, from_terms, lighter, pruned, resolved
 from otttn.learning.problem import Problem
 from otttn.learning.refining import Draft, Refined
-from otttn.linear.factorisations import svd
 from otttn.linear.precision import FAINT, TINY
-from otttn.linear.products import row_kronecker
 from otttn.network.algebra import added
 from otttn.network.canonical import Canonical
-from otttn.network.gauge import input_spectra, norm, orthogonalised, singular_gauge
-from otttn.network.tensor import Tensor, fold
+from otttn.network.gauge import input_spectra, norm
+from otttn.network.tensor import Tensor
 
 
 def _kernel_factors(tensor: Tensor, level: float, breadth: float, rng: np.random.Generator) -> list[np.ndarray]:
@@ -67,150 +65,15 @@ def _smoothed_residual(fit: NetworkFit, features: Sequence[np.ndarray], rng: np.
     return Canonical(weights, [factor @ table.T for factor, table in zip(factors, tables)])
 
 
-def _scored(fit: NetworkFit, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What each row of values at the runs would take off the residual if the cores followed, and at what amplitude."""
-    moments, squares = trials @ fit.solution.residuals, np.sum(trials**2, axis=1) + TINY
-    explained = fit.solution.ridge.prediction_variances(fit.tangent() @ trials.T)
-    amplitudes = moments / np.maximum(squares - explained, tuning.INVISIBLE * squares)
-    return moments * amplitudes, amplitudes
-
-
-def _modulated_terms(fit: NetworkFit, tensor: Tensor, features: Sequence[np.ndarray]) -> list[Tensor]:
-    """The few best terms of the form: one singular term of the network, times a low degree of one input.
-
-    They reveal inputs that act differently on different parts of the function, however weakly.
-    """
-    tensor, spectra = singular_gauge(orthogonalised(tensor))
-    tree, network = tensor.tree, fit.data.linearisation(tensor)
-    network.move_to(tensor.flat())
-    names = [
-        (tree.root, 0),
-        *((node, k) for node in range(tree.root) for k in range(1, min(len(spectra[node]), tuning.TRIES))),
-    ]
-    edges = [(tree.dimension + node, k) for node, k in names]
-    terms = np.array([network.upward(edge)[:, k] * network.downward(edge)[:, k] for edge, k in edges])
-    modes = [
-        (index, k) for index, table in enumerate(features) for k in range(1, min(table.shape[1], tuning.LOW_DEGREE))
-    ]
-    if not modes:
-        return []
-    factors = np.array([features[index][:, k] for index, k in modes])
-    moments, squares = (terms * fit.solution.residuals) @ factors.T, terms**2 @ factors.T**2 + TINY
-    rows, columns = np.unravel_index(
-        np.argsort(-(moments**2 / squares), axis=None)[: tuning.SMALL_MATRIX], moments.shape
-    )
-    scores, amplitudes = _scored(fit, terms[rows] * factors[columns])
-    chosen: dict[int, Tensor] = {}
-    for place in np.argsort(-scores):
-        (node, k), (index, degree) = names[rows[place]], modes[columns[place]]
-        if len(chosen) == tuning.TRIES or scores[place] < tuning.MINOR * scores.max():
-            break
-        if index not in chosen:
-            cores, table = list(tensor.cores), features[index]
-            cores[node] = cores[node] * np.eye(cores[node].shape[-1])[k]
-            low = min(table.shape[1], tuning.FEW)
-            times = np.linalg.lstsq(table[:, :low], table * table[:, [degree]], rcond=FAINT)[0]
-            term = Tensor(tree, cores).map_inputs({index: np.pad(times, ((0, table.shape[1] - low), (0, 0)))})
-            chosen[index] = term.scaled(amplitudes[place])
-    return list(chosen.values())
-
-
-def _widening_terms(fit: NetworkFit, tensor: Tensor, features: Sequence[np.ndarray]) -> list[Tensor]:
-    """The few best terms that each raise the rank of one edge, from the residual seen by the two cores it joins.
-
-    They reveal interactions between whole groups of inputs, which no few single inputs show.
-    """
-    tensor, spectra = singular_gauge(orthogonalised(tensor))
-    tree, network = tensor.tree, fit.data.linearisation(tensor)
-    network.move_to(tensor.flat())
-
-    def side(node: int, without: int) -> tuple[np.ndarray, np.ndarray]:
-        """A core's design without one of its edges, and how likely each of its columns is to matter."""
-        design, prior = np.ones((fit.data.count, 1)), np.ones(1)
-        for edge in tree.edges(node):
-            if edge != without:
-                message = network.downward(edge) if edge == tree.dimension + node else network.upward(edge)
-                values = (
-                    spectra[edge - tree.dimension]
-                    if edge >= tree.dimension
-                    else tuning.INVISIBLE ** np.arange(message.shape[1])
-                )
-                message = message / (values + TINY) if edge == tree.dimension + node else message
-                design = row_kronecker(design, message)
-                prior = np.kron(prior, (values / (values[0] + TINY)) ** (tuning.FLATTENING / 2))
-        return design, prior
-
-    options = []
-    for child in range(tree.root):
-        parent, axis = tree.above[tree.dimension + child]
-        ends = [(child, tensor.cores[child].ndim - 1), (parent, axis)]
-        if parent == tree.root and len(tree.children[parent]) == 2 and min(tree.children[parent]) >= tree.dimension:
-            # The root is then only a matrix on one edge, between its two children.
-            if axis == 1:
-                continue
-            other = tree.children[parent][1] - tree.dimension
-            ends[1] = (other, tensor.cores[other].ndim - 1)
-        sides = [side(node, tree.edges(node)[place]) for node, place in ends]
-        moments = (sides[0][0] * sides[0][1]).T @ (sides[1][0] * sides[1][1] * fit.solution.residuals[:, None])
-        u, _, vt = svd(moments)
-        vectors = [u[:, 0] * sides[0][1], vt[0] * sides[1][1]]
-        options.append((ends, vectors, (sides[0][0] @ vectors[0]) * (sides[1][0] @ vectors[1])))
-    if not options:
-        return []
-    gains, amplitudes = _scored(fit, np.array([values for _, _, values in options]))
-    terms = []
-    for place in np.argsort(-gains)[: tuning.TRIES + 1]:
-        (ends, vectors, _), cores = options[place], list(tensor.cores)
-        for (node, axis), vector in zip(ends, vectors):
-            cores[node] = fold(vector[:, None], cores[node].shape, axis)
-        upper = ends[1][0]
-        if upper != tree.above[tree.dimension + ends[0][0]][0]:
-            cores[-1] = np.ones((1, 1, 1))
-        elif upper != tree.root:
-            cores[upper] = cores[upper] / (spectra[upper] + TINY)
-        if gains[place] >= tuning.MINOR * gains.max():
-            terms.append(Tensor(tree, cores).scaled(amplitudes[place]))
-    return terms
-
-
-def _base(problem: Problem, head: Refined, clean: bool) -> tuple[Tensor, float]:
-    """The network to add to, and the size of the terms that the runs can resolve."""
+def grown(problem: Problem, head: Refined, rng: np.random.Generator, clean: bool) -> Draft:
+    """With `clean`, ranks that earlier growth left half used go first, or they would draw the search for new ones."""
     level = resolved(problem, head.fit.deviation, head.fit.solution.freedom)
-    # Ranks that earlier growth left half used would otherwise draw the search for new ones.
     cut = tuning.MINOR * level if clean else head.fit.deviation / np.sqrt(len(problem.data))
-    return pruned(problem, head.fit.tensor, cut), level
-
-
-def _draft(head: Refined, origin: str, tensor: Tensor) -> Draft:
-    return head.draft(origin, tensor, head.candidate.merit / np.sqrt(2))
-
-
-def smoothed(problem: Problem, head: Refined, rng: np.random.Generator, clean: bool) -> Draft:
-    base, level = _base(problem, head, clean)
+    base = pruned(problem, head.fit.tensor, cut)
     terms = _smoothed_residual(head.fit, problem.tables(head.shapes, problem.data.x), rng)
     correction = from_terms(problem, terms, head.shapes, tuning.NEGLIGIBLE / 2 * level, 2 * tuning.TRIES, base.tree)
     size = norm(correction) + TINY
     correction, size = correction.scaled(max(1, level / size)), max(size, level)
     tensor = lighter(problem, pruned(problem, added(base, correction), tuning.INVISIBLE * size), size, rng)
-    return _draft(head, "smoothed", affordable(problem, tensor, size * rng.uniform(tuning.NEGLIGIBLE, tuning.MINOR)))
-
-
-def _with_terms(
-    origin: str,
-    guess: Callable[[NetworkFit, Tensor, Sequence[np.ndarray]], list[Tensor]],
-    problem: Problem,
-    head: Refined,
-    rng: np.random.Generator,
-    clean: bool,
-) -> Draft:
-    base, level = _base(problem, head, clean)
-    terms = guess(head.fit, base, problem.tables(head.shapes, problem.data.x))
-    tensor = lighter(problem, pruned(problem, added(base, *terms), tuning.NEGLIGIBLE / 2 * level), level, rng)
-    return _draft(head, origin, affordable(problem, tensor, tuning.NEGLIGIBLE * level))
-
-
-GROWTHS: list[Callable[[Problem, Refined, np.random.Generator, bool], Draft]] = [
-    smoothed,
-    partial(_with_terms, "widened", _widening_terms),
-    partial(_with_terms, "modulated", _modulated_terms),
-]
+    tensor = affordable(problem, tensor, size * rng.uniform(tuning.NEGLIGIBLE, tuning.MINOR))
+    return head.draft("smoothed", tensor, head.candidate.merit / np.sqrt(2))
