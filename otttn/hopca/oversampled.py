@@ -11,13 +11,15 @@ from otttn.bases.basis import Basis
 from otttn.bases.law import InputLaw
 from otttn.hopca.algorithm import Hopca, HopcaOptions
 from otttn.hopca.projection import Projection, Table, along_each, grid_points, joined_inputs
-from otttn.linear.designs import least_squares_points
+from otttn.linear.designs import most_informative
 from otttn.network.constraints import Constraints
 
 _POINTS_PER_FUNCTION = 1.5
 _POINTS_PER_DEGREE = 2
+_CANDIDATES = 5
+_NOISE = 0.1
 # Without it, a point where all of a node's functions nearly vanish would count without limit.
-_EVENNESS = 0.3
+_EVENNESS = 0.1
 
 
 def _lengths(table: Table) -> np.ndarray:
@@ -47,8 +49,13 @@ class OversampledHopca(Hopca):
         return self._slices[np.arange(start, start + count) % len(self._slices)]
 
     def _thinned(self, table: Table, probabilities: np.ndarray, ratio: float) -> Table:
-        count = int(np.ceil(ratio * table.values.shape[1]))
-        return table.rows(least_squares_points(table.values, probabilities, count, self._rng, _EVENNESS)[0])
+        """The best of a sample from the optimal density. The best of all points would lie too far out."""
+        count, lengths = int(np.ceil(ratio * table.values.shape[1])), _lengths(table)
+        levels = np.cumsum(probabilities * lengths**2)
+        places = (np.arange(_CANDIDATES * count) + self._rng.random(_CANDIDATES * count)) / (_CANDIDATES * count)
+        rows, repeats = np.unique(np.searchsorted(levels, places * levels[-1]), return_counts=True)
+        values = table.values[rows] / lengths[rows, None]
+        return table.rows(rows[most_informative(values @ values.T, _NOISE, repeats, count)])
 
     def _input_table(self, index: int, basis: Basis) -> Table:
         x, probabilities = self._law.marginals[index].rule(basis.cuts)

@@ -56,7 +56,7 @@ class Member:
     def __init__(self, model: Warped, normals: np.ndarray, blur: float = 0.0) -> None:
         parameters, self.pullback = model.prior.at(normals)
         self.runs = Placed(model.table, parameters)
-        self.runs.noises /= model.data.roots**2
+        self.runs.noises *= model.data.noises
         self.scores = model.scores + blur * model.link.scatter[: len(model.scores)]
         self.latent, self.by_link = bent(self.scores, parameters["link"])
         gram = self.runs.covariances(self.runs)

@@ -56,7 +56,7 @@ def copied(
     affordable = round(np.cbrt(tuning.MOST_WORK / (cost * problem.law.dimension)))
     probes, most = problem.probes, min(tuning.HIGHEST_COPIED_RANK, affordable)
     level, values = min(score(problem, evidence), tuning.MARGIN * rms(evidence.left_out)), function(probes.x)
-    error, tree = max(2 * tuning.NEGLIGIBLE * level, tuning.FINEST), problem.constraints.fixed_tree or tree
+    error, tree = max(tuning.NEGLIGIBLE * tuning.MARGIN * level, tuning.FINEST), problem.constraints.fixed_tree or tree
 
     def passed(shapes: Sequence[Shape], rank: int, slices: Data, fewest: int) -> tuple[Candidate, Tensor]:
         constraints = Constraints(problem.bases(shapes), error, tree, False, None, min(rank, problem.highest_rank))

@@ -35,15 +35,15 @@ def magic_points(values: np.ndarray) -> np.ndarray:
 
 
 def least_squares_points(
-    values: np.ndarray, probabilities: np.ndarray, count: int, rng: np.random.Generator, evenness: float = TINY
+    values: np.ndarray, probabilities: np.ndarray, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """At most `count` rows and their weights, for orthonormal columns: boosted optimal least squares.
 
-    Rows are drawn from the optimal density plus `evenness` times the law, the best of several draws is kept, and
-    the rows whose loss least raises the projection's variance are pruned (Haberstich, Nouy and Perrin).
+    Rows are drawn from the optimal density, the best of several draws is kept, and the rows whose
+    loss least raises the projection's variance are pruned (Haberstich, Nouy and Perrin).
     """
     size = values.shape[1]
-    christoffel = np.sum(values**2, axis=1) / size + evenness
+    christoffel = np.sum(values**2, axis=1) / size + 1e-300
     density = probabilities * christoffel / (probabilities @ christoffel)
     rows = values / np.sqrt(christoffel)[:, None]
     # The magic points make sure that every draw has full rank.
