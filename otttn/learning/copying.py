@@ -53,7 +53,7 @@ def copied(
 
     A pass takes a few values, at this `cost` each, for every coefficient. Dear ones limit the rank.
     """
-    affordable = round(np.cbrt(tuning.MOST_WORK / (cost * problem.law.dimension)))
+    affordable = round(np.cbrt(tuning.MOST_WORK / (tuning.COPY_SLICES * cost * problem.law.dimension)))
     probes, most = problem.probes, min(tuning.HIGHEST_COPIED_RANK, affordable)
     level, values = min(score(problem, evidence), tuning.MARGIN * rms(evidence.left_out)), function(probes.x)
     error, tree = max(tuning.NEGLIGIBLE * tuning.MARGIN * level, tuning.FINEST), problem.constraints.fixed_tree or tree
