@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import openturns as ot
 
+import otttn
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -41,6 +43,14 @@ class Problem:
         places = np.argsort(order)
         marginals = [self.distribution.getMarginal(int(index)) for index in order]
         return Problem(ot.JointDistribution(marginals), lambda x: self.formula(x[:, places]), self.noise), places
+
+
+def fitted(problem, size, seed=0, **settings):
+    algorithm = otttn.TreeTensorAlgorithm(*problem.sample(size, seed), problem.distribution)
+    for name, value in settings.items():
+        getattr(algorithm, f"set{name}")(*value if name == "ValidationSample" else [value])
+    algorithm.run()
+    return algorithm.getResult()
 
 
 def cube(dimension, low=-1.0, high=1.0):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from openturns.usecases import cantilever_beam
-from problems import Problem, anisotropic, bivariate_sum, cube, henon_heiles, ishigami
+from problems import Problem, anisotropic, bivariate_sum, cube, fitted, henon_heiles, ishigami
 from reference import UNIFORM
 from scipy.optimize import approx_fprime
 
@@ -23,14 +23,6 @@ from otttn.linear.ridge import Ridge
 
 generators = st.integers(0, 10**6).map(np.random.default_rng)
 SMOOTH = Problem(cube(4), lambda x: np.exp(x[:, 0] * x[:, 2] / 2) + np.sin(x[:, 1] + x[:, 3]))
-
-
-def fitted(problem, size, seed=0, **settings):
-    algorithm = otttn.TreeTensorAlgorithm(*problem.sample(size, seed), problem.distribution)
-    for name, value in settings.items():
-        getattr(algorithm, f"set{name}")(*value if name == "ValidationSample" else [value])
-    algorithm.run()
-    return algorithm.getResult()
 
 
 @given(generators)

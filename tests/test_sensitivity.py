@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from openturns.usecases import viscous_free_fall
+from problems import fitted
 from reference import dense
 
 import otttn
@@ -18,12 +19,6 @@ from otttn.analysis.shapley import exact_effects
 from otttn.analysis.sobol import VarianceShares
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
-
-
-def fitted(problem, size, seed=0):
-    algorithm = otttn.TreeTensorAlgorithm(*problem.sample(size, seed), problem.distribution)
-    algorithm.run()
-    return algorithm.getResult()
 
 
 def shares_by_set(tensor):

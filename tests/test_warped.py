@@ -8,11 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from problems import Problem, cube
-from scipy.stats import multivariate_normal
+from problems import Problem, cube, fitted
+from scipy.special import factorial, factorial2, ndtri
+from scipy.stats import multivariate_normal, qmc
 
-import otttn
-from otttn.api.laws.marginals import measure_of
+from otttn.api.laws.marginals import law_of, measure_of
+from otttn.bases.families import default_basis
+from otttn.hopca.algorithm import HopcaOptions
+from otttn.hopca.oversampled import OversampledHopca
+from otttn.hopca.scheduling import completed
 from otttn.inference.data import Data
 from otttn.inference.ensemble import fit_ensemble
 from otttn.inference.hierarchy import Hierarchy
@@ -21,15 +25,12 @@ from otttn.inference.sampling import State, chain
 from otttn.inference.warped import Member, Warped, prior_for
 from otttn.kernels.lanes import from_blocks, to_blocks
 from otttn.kernels.radial import add_radial, sum_radial
+from otttn.linear.designs import decorrelated
+from otttn.network.constraints import Constraints
+from otttn.network.tree import Tree
 
 MARGINALS = [ot.Uniform(1, 4), ot.Normal(), ot.LogNormal(0, 0.5), ot.Bernoulli(0.4)]
 MIXED = Problem(ot.JointDistribution(MARGINALS), lambda x: x[:, 0] * np.exp(np.sin(x[:, 1] + x[:, 2])) + x[:, 3])
-
-
-def fitted(problem, size, seed=0):
-    algorithm = otttn.TreeTensorAlgorithm(*problem.sample(size, seed), problem.distribution)
-    algorithm.run()
-    return algorithm.getResult()
 
 
 def model_of(size):
@@ -109,6 +110,38 @@ def test_the_variances_tell_where_the_errors_are():
     assert np.mean(errors < 3 * deviations) > 0.8
     low, high = np.split(errors[np.argsort(deviations)], 2)
     assert high.mean() > 3 * low.mean()
+
+
+def copy_of(problem, degree, rank):
+    rng = np.random.default_rng(0)
+    law, tree = law_of(problem.distribution, rng), Tree.balanced(range(problem.dimension))
+    constraints = Constraints([default_basis(each, degree) for each in law.marginals], 1e-10, tree, False, None, rank)
+    copier = OversampledHopca(law, constraints, HopcaOptions(3), law.stratified(100, rng), np.ones(100), rng)
+    return completed(copier.steps(), lambda x: problem.formula(x)[:, None])
+
+
+def test_a_copy_of_low_rank_is_exact():
+    problem = Problem(MIXED.distribution, lambda x: (x[:, 0] + x[:, 1]) ** 3 * np.log(x[:, 2]) - x[:, 1] * x[:, 3])
+    assert problem.error(copy_of(problem, 6, 8)) < 1e-9
+
+
+def test_a_copy_of_an_oblique_kink_is_near_its_projection():
+    """Hermite's series of |t|, cut after degree 6, has rank 7 at every node, and its error is known."""
+    kept = sum((factorial2(2 * k - 1) / (2 * k - 1)) ** 2 / factorial(2 * k) for k in (1, 2, 3)) * 2 / np.pi
+    problem = Problem(ot.Normal(12), lambda x: np.abs(x.sum(axis=1)))
+    assert problem.error(copy_of(problem, 10, 10)) < 2 * np.sqrt(1 - kept / (1 - 2 / np.pi))
+
+
+@given(st.integers(1, 12), st.integers(1, 60))
+def test_decorrelating_keeps_each_column(dimension, count):
+    points = np.random.default_rng(0).standard_normal((count, dimension)).round(1)
+    assert_allclose(np.sort(decorrelated(points, np.random.default_rng(1)), axis=0), np.sort(points, axis=0))
+
+
+def test_decorrelated_columns_are_far_closer_to_orthogonal_than_random_ones():
+    rng = np.random.default_rng(0)
+    points = decorrelated(ndtri(qmc.LatinHypercube(20, seed=0).random(100)), rng)
+    assert np.abs(np.corrcoef(points.T) - np.eye(20)).max() < 0.08
 
 
 def oblique_in_logarithms(x):

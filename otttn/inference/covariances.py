@@ -43,7 +43,7 @@ class StationaryCovariance:
     def with_directions(self, gradients: np.ndarray) -> StationaryCovariance | None:
         """With as many principal directions of a pilot's scaled gradients as the runs can tell, if any."""
         runs, dimension = gradients.shape
-        count = min(dimension - 1, (tuning.MOST_DIRECTIONS + 1) // 2, runs // (dimension * tuning.FEW // 2))
+        count = min(dimension - 1, tuning.MOST_PLAIN_DIRECTIONS, runs // (dimension * tuning.FEW // 2))
         if count < 1:
             return None
         _, values, vt = np.linalg.svd(gradients, full_matrices=False)

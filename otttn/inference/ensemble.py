@@ -18,6 +18,7 @@ from otttn.inference.powers import Inputs, Link
 from otttn.inference.process import tuning_part
 from otttn.inference.sampling import chain
 from otttn.inference.warped import Member, Warped, prior_for
+from otttn.kernels.radial import OPERATIONS
 from otttn.linear.precision import TINY
 
 Item = TypeVar("Item")
@@ -71,8 +72,8 @@ class Ensemble:
 
     @property
     def cost(self) -> int:
-        """The arithmetic of one value. An exponential takes as much as a few dozen inputs."""
-        return len(self.draws) * len(self.data) * round(self.data.x.shape[1] + tuning.FAR_BEHIND)
+        """The arithmetic of one value."""
+        return len(self.draws) * len(self.data) * (self.data.x.shape[1] + OPERATIONS)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         tables = np.array_split(self.inputs(x), 1 + x.size // (tuning.FEW * tuning.LARGEST_MATRIX))

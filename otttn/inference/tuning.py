@@ -90,6 +90,7 @@ FIRST_LOG_DECAY = 1.5
 FIRST_LOG_NUGGET = -5.5
 EVALUATIONS = 70
 STALL = 3e-3
+MOST_PLAIN_DIRECTIONS = 3
 
 # Warped processes: the scatter of the logarithm of an unknown factor, and of a bend where no logarithm sets it.
 SCALE_SPREAD = 1.5

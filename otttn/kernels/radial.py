@@ -12,6 +12,9 @@ import numpy as np
 from otttn.kernels.compilation import inlined, kernel
 from otttn.kernels.lanes import LANES, ROW, address_of, fill, load, store
 
+# The arithmetic of one sum, in multiply-adds.
+OPERATIONS = 30
+
 
 @inlined
 def _quadrupled(excess: Any) -> Any:

@@ -1,18 +1,19 @@
-"""From any cheap function of the inputs to a network that is nearly as good."""
+"""From an average of processes to a network that is nearly as good."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from otttn.bases.families import wide_physical_coordinate
 from otttn.hopca.algorithm import HopcaOptions
 from otttn.hopca.oversampled import OversampledHopca
 from otttn.hopca.scheduling import completed
 from otttn.inference import tuning
 from otttn.inference.data import Data, rms
-from otttn.inference.evidence import Evidence
+from otttn.inference.ensemble import Ensemble
 from otttn.learning.combining import trimmed
 from otttn.learning.menus import Shape
 from otttn.learning.problem import Problem
@@ -21,8 +22,6 @@ from otttn.linear.precision import TINY
 from otttn.network.constraints import Constraints
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
-
-Function = Callable[[np.ndarray], np.ndarray]
 
 
 def _lengthened(problem: Problem, shapes: Sequence[Shape], tensor: Tensor, error: float) -> list[Shape]:
@@ -39,32 +38,25 @@ def _through_misses(probes: Data, misses: np.ndarray, count: int, rng: np.random
     return Data.at(probes.x[rows], (probes.weights / (chances + TINY))[rows])
 
 
-def copied(
-    problem: Problem,
-    origin: str,
-    function: Function,
-    evidence: Evidence,
-    shapes: Sequence[Shape],
-    tree: Tree,
-    cost: float,
-    rng: np.random.Generator,
-) -> tuple[Candidate, Sequence[Shape]]:
+def copied(problem: Problem, ensemble: Ensemble, rng: np.random.Generator) -> tuple[Candidate, Sequence[Shape]]:
     """By a pass of HOPCA at half the rank. Unless its gap is minor, a second learns from it its series and its misses.
 
-    A pass takes a few values, at this `cost` each, for every coefficient. Dear ones limit the rank.
+    A pass takes a few values for every coefficient, so dear ones limit the rank.
     """
-    affordable = round(np.cbrt(tuning.MOST_WORK / (tuning.COPY_SLICES * cost * problem.law.dimension)))
-    probes, most = problem.probes, min(tuning.HIGHEST_COPIED_RANK, affordable)
-    level, values = min(score(problem, evidence), tuning.MARGIN * rms(evidence.left_out)), function(probes.x)
-    error, tree = max(tuning.NEGLIGIBLE * tuning.MARGIN * level, tuning.FINEST), problem.constraints.fixed_tree or tree
+    affordable = round(np.cbrt(tuning.MOST_WORK / (tuning.COPY_SLICES * ensemble.cost * problem.law.dimension)))
+    evidence, probes, most = ensemble.evidence, problem.probes, min(tuning.HIGHEST_COPIED_RANK, affordable)
+    level, values = min(score(problem, evidence), tuning.MARGIN * rms(evidence.left_out)), ensemble(probes.x)
+    error = max(tuning.NEGLIGIBLE * tuning.MARGIN * level, tuning.FINEST)
+    shapes = problem.shapes(wide_physical_coordinate)
+    tree = problem.constraints.fixed_tree or Tree.balanced(ensemble.order)
 
     def passed(shapes: Sequence[Shape], rank: int, slices: Data, fewest: int) -> tuple[Candidate, Tensor]:
         constraints = Constraints(problem.bases(shapes), error, tree, False, None, min(rank, problem.highest_rank))
         options = HopcaOptions(tuning.COPY_SLICES, fewest_slices=fewest)
         steps = OversampledHopca(problem.law, constraints, options, slices.x, slices.weights, rng).steps()
-        network = completed(steps, lambda x: function(x)[:, None])
+        network = completed(steps, lambda x: ensemble(x)[:, None])
         tensor = network.tensor.scaled(network.scale)
-        return candidate_of(problem, origin, tensor, shapes, 0.0, evidence, values), tensor
+        return candidate_of(problem, "process", tensor, shapes, 0.0, evidence, values), tensor
 
     first, tensor = passed(shapes, most // 2 + 1, Data.at(problem.columns), most)
     if first.evidence.gap < tuning.MINOR * tuning.MARGIN * level:

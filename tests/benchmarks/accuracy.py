@@ -53,7 +53,7 @@ def measure(arguments, number):
     algorithm, start = otttn.TreeTensorAlgorithm(x, y, problem.distribution), time.process_time()
     algorithm.run()
     seconds, result = time.process_time() - start, algorithm.getResult()
-    error, rivals = error_of(result.predict), () if "alone" in arguments else peers.PEERS
+    error, rivals = error_of(result.predict), () if "alone" in arguments else peers.PEERS.values()
     gain = min(min((error_of(peer(problem.distribution, x, y)) for peer in rivals), default=np.nan) / error, CAP)
     # The estimate and the bands are for new runs, their noise included.
     noise = problem.noise / truth.std()

@@ -2,11 +2,7 @@
 
 import numpy as np
 import openturns as ot
-from solvers import around, load, problem, trajectory
-
-
-def _uniforms(*ranges):
-    return [ot.Uniform(*pair) for pair in ranges]
+from solvers import around, load, problem, trajectory, uniforms
 
 
 def column():
@@ -21,7 +17,7 @@ def column():
         stiffness[:, 7, 7] += x[:, 6] * (count + 1)
         return np.linalg.eigvalsh(whitening @ stiffness @ whitening.T)[:, 0]
 
-    return problem([around(1, 0.25)] * 5 + _uniforms((0, 150), (10, 120)), solver)
+    return problem([around(1, 0.25)] * 5 + uniforms((0, 150), (10, 120)), solver)
 
 
 def radiator():
@@ -42,7 +38,7 @@ def radiator():
         return loss.sum(axis=1)
 
     laws = [around(60, 0.3), around(25, 0.4), ot.Beta(5, 2, 0, 1)]
-    return problem(laws + _uniforms((0.03, 0.12), (1e-3, 4e-3), (0, 0.8), (500, 1000), (270, 320)), solver)
+    return problem(laws + uniforms((0.03, 0.12), (1e-3, 4e-3), (0, 0.8), (500, 1000), (270, 320)), solver)
 
 
 def water_network():
@@ -60,7 +56,7 @@ def water_network():
             flow = (flow - conductance * (head @ incidence.T)) / 2
         return head.min(axis=1)
 
-    diameters = _uniforms(*[(0.8 * d, 1.2 * d) for d in (0.2, 0.15, 0.12, 0.1, 0.1, 0.08, 0.12)])
+    diameters = uniforms(*[(0.8 * d, 1.2 * d) for d in (0.2, 0.15, 0.12, 0.1, 0.1, 0.08, 0.12)])
     return problem(diameters + [load(0.04, 0.25)] * 3, solver)
 
 
@@ -112,7 +108,7 @@ def slope():
         return (holding.sum(axis=2) / np.sum(weight * height * (sines + quake * cosines), axis=2)).min(axis=1)
 
     laws = [around(12, 0.3), around(25, 0.3), ot.Normal(0.52, 0.04), ot.Normal(0.3, 0.04), ot.Normal(19, 1)]
-    return problem(laws + _uniforms((0, 0.4), (0, 0.15)), solver)
+    return problem(laws + uniforms((0, 0.4), (0, 0.15)), solver)
 
 
 def plume():
@@ -129,7 +125,7 @@ def plume():
             passed = passed + 0.01 * flux[-1]
         return passed
 
-    return problem(_uniforms((0.5, 1.2), (0.005, 0.02), (0.2, 1.5), (0.6, 1), (0, 0.6), (0.3, 1.2)), solver)
+    return problem(uniforms((0.5, 1.2), (0.005, 0.02), (0.2, 1.5), (0.6, 1), (0, 0.6), (0.3, 1.2)), solver)
 
 
 def solar_cell():
@@ -194,7 +190,7 @@ def backwater():
         return trajectory(rate, [weir + (flow / (1.7 * width)) ** (2 / 3)], 3000, 100)[-1, 0]
 
     laws = [load(250, 0.3), ot.Normal(32, 3), ot.Uniform(8, 20), ot.Triangular(45, 50, 60)]
-    return problem(laws + _uniforms((4e-4, 1e-3), (2.5, 4), (1, 2.5)), solver)
+    return problem(laws + uniforms((4e-4, 1e-3), (2.5, 4), (1, 2.5)), solver)
 
 
 def american_put():
@@ -211,7 +207,7 @@ def american_put():
             value = np.maximum(held, 100 - price * up ** np.arange(-step, step + 1, 2.0)[:, None])
         return value[0]
 
-    return problem([around(100, 0.15), *_uniforms((0.1, 0.5), (0, 0.1), (0, 0.05), (0.1, 2))], solver)
+    return problem([around(100, 0.15), *uniforms((0.1, 0.5), (0, 0.1), (0, 0.05), (0.1, 2))], solver)
 
 
 HELD_BACK = {

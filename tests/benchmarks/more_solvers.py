@@ -2,11 +2,7 @@
 
 import numpy as np
 import openturns as ot
-from solvers import around, field_modes, load, problem, trajectory
-
-
-def uniforms(*ranges):
-    return [ot.Uniform(*each) for each in ranges]
+from solvers import around, field_modes, load, problem, trajectory, uniforms
 
 
 def crossing(path, level):

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import openturns as ot
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 ot.Log.Show(ot.Log.NONE)
+TUNED_ON = 400
 
 
 def chaos(distribution, x, y):
@@ -29,12 +29,18 @@ def chaos(distribution, x, y):
 
 
 def kriging(distribution, x, y, smoothness=np.inf):
-    """An anisotropic Matern process with a nugget, by maximum likelihood; by default the squared exponential."""
+    """An anisotropic Matern process with a nugget; by default the squared exponential.
+
+    Its parameters are the likeliest given the first `TUNED_ON` runs, and it is then given them all.
+    """
     kind = kernels.RBF if np.isinf(smoothness) else partial(kernels.Matern, nu=smoothness)
     shape = kernels.ConstantKernel(1, (1e-2, 1e6)) * kind([3.0] * x.shape[1], (0.1, 1e4))
     process = GaussianProcessRegressor(shape + kernels.WhiteKernel(1e-3, (1e-10, 1)), normalize_y=True)
     with warnings.catch_warnings(action="ignore"):
-        return make_pipeline(StandardScaler(), process).fit(x, y).predict
+        scaler = StandardScaler().fit(x)
+        process.fit(scaler.transform(x[:TUNED_ON]), y[:TUNED_ON])
+    process.set_params(kernel=process.kernel_, optimizer=None).fit(scaler.transform(x), y)
+    return lambda points: process.predict(scaler.transform(points))
 
 
-PEERS = (chaos, kriging, partial(kriging, smoothness=2.5))
+PEERS = {"sparse chaos": chaos, "squared exponential": kriging, "Matern": partial(kriging, smoothness=2.5)}

@@ -14,6 +14,10 @@ def load(mean, variation):
     return ot.GumbelMuSigma(mean, variation * mean).getDistribution()
 
 
+def uniforms(*ranges):
+    return [ot.Uniform(*each) for each in ranges]
+
+
 def problem(marginals, solver):
     def formula(x):
         return np.concatenate([solver(x[first : first + 250]) for first in range(0, len(x), 250)])

@@ -72,8 +72,9 @@ def sparse_start(problem: Problem, standings: Standings, rng: np.random.Generato
 
 def pursuit_start(problem: Problem, standings: Standings, rng: np.random.Generator) -> Iterator[Candidate | Draft]:
     """It costs the square of the runs, so the more there are, the more error must be left to justify it."""
-    runs, best = (_features(problem), problem.y, problem.data.weights), standings.best.error
+    best = standings.best.error
     if best > tuning.NEGLIGIBLE * (len(problem.data) / (2 * tuning.SMALL_MATRIX)) ** 2:
+        runs = _features(problem), problem.y, problem.data.weights
         for power in (tuning.HYPERBOLIC_POWER, 1.0):
             fit = fit_sparse(*runs, likeliest_terms(*runs, power))
             # With so much to choose from, only a fit that is beyond all luck counts.

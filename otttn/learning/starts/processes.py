@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from otttn.bases import families
 from otttn.inference import tuning
 from otttn.inference.ensemble import fit_ensemble
 from otttn.learning.compressing import compact
@@ -14,7 +13,6 @@ from otttn.learning.copying import copied
 from otttn.learning.problem import Problem
 from otttn.learning.refining import Draft
 from otttn.learning.scoring import Candidate, Standings
-from otttn.network.tree import Tree
 
 
 def process_start(problem: Problem, standings: Standings, rng: np.random.Generator) -> Iterator[Candidate | Draft]:
@@ -22,8 +20,7 @@ def process_start(problem: Problem, standings: Standings, rng: np.random.Generat
     if problem.law.dimension > 2 * tuning.MOST_INPUTS_SEARCHED:
         return
     ensemble = fit_ensemble(problem.law.marginals, problem.data, problem.probes, problem.effort, rng)
-    plain, tree = problem.shapes(families.wide_physical_coordinate), Tree.balanced(ensemble.order)
-    copy, shapes = copied(problem, "process", ensemble, ensemble.evidence, plain, tree, ensemble.cost, rng)
+    copy, shapes = copied(problem, ensemble, rng)
     yield copy
     tensor = compact(problem, copy.function.tensor, copy.own, rng, tuning.MINOR)
     if tensor.storage < max(len(problem.data), tuning.SMALL_MATRIX):
