@@ -177,3 +177,11 @@ def test_many_equal_pair_products_are_recovered_exactly(seed):
     first, second = rng.permutation(np.transpose(np.triu_indices(20, 1)))[:18].T
     problem = Problem(cube(20), lambda x: np.sum(x[:, first] * x[:, second], axis=1))
     assert problem.error(fitted(problem, 90, seed).predict) < 1e-9
+
+
+@pytest.mark.filterwarnings("ignore::otttn.AccuracyWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_polynomial_that_matches_a_few_runs_by_luck_is_not_believed(seed):
+    problem = Problem(cube(50), lambda x: np.sin(x @ np.linspace(0, 0.6, 50)) + np.abs(x[:, 0]))
+    result = fitted(problem, 30, seed)
+    assert problem.error(result.predict) < 2 * result.getErrorEstimate()[0]

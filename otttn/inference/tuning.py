@@ -141,13 +141,13 @@ WHITEST = 0.995
 # These calibrate the posterior, and tests/benchmarks/calibrate.py refits them.
 # The error of a search's winner: a factor and a power on its score, a power on how far its RMS residual
 # exceeds the usual one, and a factor on its distance from its rivals.
-OWN_FACTOR = 0.68
-OPTIMISM = 0.16
-PEAKING_POWER = 0.19
-RIVAL_FACTOR = 0.98
+OWN_FACTOR = 0.75
+OPTIMISM = 0.15
+PEAKING_POWER = 0.46
+RIVAL_FACTOR = 0.76
 # Factors on the deviations of unseen degrees and of unseen interactions.
-UNSEEN_DEGREES = 0.56
-UNSEEN_INTERACTIONS = 0.48
+UNSEEN_DEGREES = 0.25
+UNSEEN_INTERACTIONS = 0.66
 # The power of a process's variance that an error's follows, and the factor on the width of index intervals.
 SHAPE_POWER = 1.0
-INDEX_WIDTH = 1.12
+INDEX_WIDTH = 1.55

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -78,6 +79,8 @@ def pursuit_start(problem: Problem, standings: Standings, rng: np.random.Generat
         for power in (tuning.HYPERBOLIC_POWER, 1.0):
             fit = fit_sparse(*runs, likeliest_terms(*runs, power))
             # With so much to choose from, only a fit that is beyond all luck counts.
-            if rms(fit.left_out) < tuning.INVISIBLE * best:
+            count = len(fit.terms.weights)
+            luck = np.exp(-math.log(math.comb(tuning.MOST_PURSUED, count)) / max(len(problem.data) - count, 1))
+            if _is_exact(problem, fit) or rms(fit.left_out) < min(tuning.INVISIBLE, luck) * best:
                 yield from _proposals(problem, fit, None, rng)
                 return
