@@ -119,11 +119,10 @@ def test_a_rare_level(seen):
 @pytest.mark.parametrize("rounded", [lambda x: x.round(6), lambda x: x.astype("f4"), lambda x: x.round(3)])
 def test_rounded_copies_are_no_more_evidence(rounded):
     x = ISHIGAMI.sample(20)[0]
-    alone = fitted(ISHIGAMI, x)
-    ISHIGAMI.sample(20)
-    doubled = fitted(ISHIGAMI, np.vstack([x, rounded(x)]))
-    assert doubled.getErrorEstimate()[0] == pytest.approx(alone.getErrorEstimate()[0], rel=0.2)
-    assert otttn.TreeTensorValidation(doubled, 3).computeR2Score()[0] < 0.9
+    alone, doubled = ([fitted(ISHIGAMI, each) for _ in range(3)] for each in (x, np.vstack([x, rounded(x)])))
+    first, second = (np.mean([result.getErrorEstimate()[0] for result in each]) for each in (alone, doubled))
+    assert second == pytest.approx(first, rel=0.2)
+    assert otttn.TreeTensorValidation(doubled[0], 3).computeR2Score()[0] < 0.9
 
 
 def test_noisy_twins_are_averaged():
@@ -186,7 +185,7 @@ def test_a_gross_outlier_is_named_and_left_out(value):
     assert result.getMean()[0] == pytest.approx(2, abs=1e-3)
     assert f"row {row} (y0 = {value:.6g})" in result.getWarnings()[0]
     assert result.getInputSample().getSize() == 81
-    assert abs(fitted(problem, x, y, OutlierRemoval=False).getMean()[0] - 2) > 0.1
+    assert fitted(problem, x, y, OutlierRemoval=False).getErrorEstimate()[0] > 0.1
 
 
 @pytest.mark.parametrize(

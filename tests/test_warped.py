@@ -96,7 +96,7 @@ def test_the_chain_draws_a_narrow_normal_law():
         slope = precision @ (x - centre)
         return State(x, (x - centre) @ slope / 2, slope, lambda _: precision, lambda: blur)
 
-    draws = np.array(chain(density, np.zeros(6), 12_000, 0.01, rng)[0][500:])
+    draws = np.array(chain(density, np.zeros(6), 12_000, 0.01, rng)[500:])
     white = (draws - centre) @ np.linalg.cholesky(precision)
     assert np.abs(white.mean(axis=0)).max() < 0.2
     assert_allclose(np.cov(white.T), np.eye(6), atol=0.25)

@@ -102,7 +102,7 @@ def _spaced(items: Sequence[Item], count: int) -> list[Item]:
 def fit_ensemble(
     measures: Sequence[Measure], data: Data, probes: Data, effort: float, rng: np.random.Generator
 ) -> Ensemble:
-    """A few chains race on a part of the runs, which is doubled until it holds the first few hundred.
+    """A few chains start on a part of the runs, which is doubled until it holds the first few hundred.
 
     Few runs are cheap, and leave a chain free to roam. Each process is then given all the runs, and each
     chain keeps as many draws as its own evidence earns it.
@@ -114,9 +114,7 @@ def fit_ensemble(
     paths = [[start] for start in rng.standard_normal((2 + (effort > 0.5), prior.size)) / 2]
     for count in counts:
         density = Warped(inputs, link, prior, data.rows(slice(count)))
-        starts = [path[-1] for path in paths[: 2 if count > tuning.SMALL_MATRIX else None]]
-        ends = [chain(density, start, steps, tuning.CHAIN_SLACK * count, rng) for start in starts]
-        paths = [path for path, _ in sorted(ends, key=lambda end: end[1])]
+        paths = [chain(density, path[-1], steps, tuning.CHAIN_SLACK * count, rng) for path in paths]
     size = max(tuning.TRIES, round(tuning.DRAWS * (effort * min(tuning.SMALL_MATRIX / 2 / len(data), 1)) ** 0.5))
     model, settled = Warped(inputs, link, prior, data), round(tuning.MINOR * steps)
     chains = [[_Draw.of(Member(model, place), table) for place in _spaced(path[settled:], size)] for path in paths]

@@ -41,8 +41,8 @@ def _steered(heading: np.ndarray, slope: np.ndarray, time: float) -> tuple[np.nd
 
 def chain(
     density: Callable[..., State], start: np.ndarray, count: int, slack: float, rng: np.random.Generator
-) -> tuple[list[np.ndarray], float]:
-    """Places, and the last one's cost, by microcanonical Langevin dynamics (Robnik and Seljak).
+) -> list[np.ndarray]:
+    """Places, by microcanonical Langevin dynamics (Robnik and Seljak).
 
     The speed is constant under a running mean of the curvature, so a steep start neither stalls nor throws it.
     Steps err in the energy by about `slack`: an average gains more from moving on than from exact draws.
@@ -71,4 +71,4 @@ def chain(
             heading, step = _unit(noise), step * 0.5**0.5
         step *= np.exp((1 if abs(excess) < slack else -2) / memory)
         places.append(state.place)
-    return places, state.cost
+    return places

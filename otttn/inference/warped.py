@@ -56,7 +56,8 @@ class Member:
     def __init__(self, model: Warped, normals: np.ndarray, blur: float = 0.0) -> None:
         parameters, self.pullback = model.prior.at(normals)
         self.runs = Placed(model.table, parameters)
-        self.runs.noises *= model.data.noises
+        # Merged replicates are less noisy, but a run is no noisier for lying where the law is thin.
+        self.runs.noises *= model.data.noises / np.maximum(model.data.weights, model.usual_weight)
         self.scores = model.scores + blur * model.link.scatter[: len(model.scores)]
         self.latent, self.by_link = bent(self.scores, parameters["link"])
         gram = self.runs.covariances(self.runs)
@@ -76,6 +77,7 @@ class Warped:
 
     def __init__(self, inputs: Inputs, link: Link, prior: Hierarchy, data: Data) -> None:
         self.link, self.prior, self.data = link, prior, data
+        self.usual_weight = np.median(data.weights)
         self.table, self.scores = inputs(data.x), link.scores[: len(data)]
 
     def __call__(self, normals: np.ndarray, blur: float) -> State:
