@@ -16,8 +16,8 @@ from otttn.network.constraints import Constraints
 
 _POINTS_PER_FUNCTION = 1.5
 _POINTS_PER_DEGREE = 2
-_CANDIDATES = 5
-_NOISE = 0.1
+# Points are picked from so many times their number, as if values had this noise. Picking costs the cube of that.
+_CANDIDATES, _NOISE, _MOST_CANDIDATES = 5, 0.1, 800
 # Without it, a point where all of a node's functions nearly vanish would count without limit.
 _EVENNESS = 0.1
 
@@ -52,7 +52,8 @@ class OversampledHopca(Hopca):
         """The best of a sample from the optimal density. The best of all points would lie too far out."""
         count, lengths = int(np.ceil(ratio * table.values.shape[1])), _lengths(table)
         levels = np.cumsum(probabilities * lengths**2)
-        places = (np.arange(_CANDIDATES * count) + self._rng.random(_CANDIDATES * count)) / (_CANDIDATES * count)
+        drawn = min(_CANDIDATES * count, max(_MOST_CANDIDATES, count))
+        places = (np.arange(drawn) + self._rng.random(drawn)) / drawn
         rows, repeats = np.unique(np.searchsorted(levels, places * levels[-1]), return_counts=True)
         values = table.values[rows] / lengths[rows, None]
         return table.rows(rows[most_informative(values @ values.T, _NOISE, repeats, count)])
