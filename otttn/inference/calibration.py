@@ -20,7 +20,9 @@ def expected_error(score: float, evidence: Evidence, are_chosen: bool) -> float:
     power = tuning.OPTIMISM * min(1.0, tuning.MINOR + evidence.spent / tuning.MINOR)
     # Where a few residuals make up the mean square, larger ones are yet to be met.
     peaking = max(tuning.NEGLIGIBLE * rms(evidence.left_out) / (evidence.scale + TINY), 1) ** tuning.PEAKING_POWER
-    factor = 1.0 if are_chosen else tuning.OWN_FACTOR * peaking * np.clip(score, TINY, 1) ** -power
+    level = np.clip(score, TINY, 1)
+    # Only an accurate fit has room to be many times worse than it seems.
+    factor = 1.0 if are_chosen else min(tuning.OWN_FACTOR * peaking * level**-power, level ** (-2 * tuning.OPTIMISM))
     return float(np.sqrt(known + (score**2 - known) * factor**2 + (tuning.RIVAL_FACTOR * evidence.rivalry) ** 2))
 
 
