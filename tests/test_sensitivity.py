@@ -163,12 +163,12 @@ def test_intervals_hold_the_truth_and_shrink():
 def test_the_predictive_deviation_covers_new_runs(noise):
     problem = problems.Problem(problems.cube(3), lambda x: np.sin(2 * x[:, 0] + x[:, 1] * x[:, 2]) + x[:, 1], noise)
     (x, y), ratios = problem.sample(2000, seed=99), []
-    for seed in range(5):
+    for seed in range(8):
         result = fitted(problem, 70, seed)
         deviations, errors = result.predictStandardDeviation(x)[:, 0], result.predict(x)[:, 0] - y
         assert np.mean(np.abs(errors) < 2 * deviations) > 0.85
         ratios.append(np.sqrt(np.mean(errors**2) / np.mean(deviations**2)))
-    assert 0.3 < np.exp(np.mean(np.log(ratios))) < 3
+    assert 0.3 < np.mean(ratios) < 3
     assert result.predictStandardDeviation([1, 1, 1]) > result.predictStandardDeviation([0, 0, 0])
 
 
