@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import otttn
 
-SIZES, LARGER, BUDGET, TESTS = (50, 100, 200, 400), (800, 1600), 100, 4000
+SIZES, LARGER, BUDGET, TESTS = (50, 100, 200, 400), (1600,), 100, 4000
 
 
 def error(method, size, name, seed=0):
@@ -42,12 +42,19 @@ def show(label, values, form):
     print(f"{label:28}" + "".join(f"{value:9{form}}" for value in values), flush=True)
 
 
-def curves(pool):
-    (ours,), theirs = logs(pool, ["otttn"], SIZES, SOLVERS), logs(pool, PEERS, SIZES + LARGER, SOLVERS)
-    best = np.minimum.accumulate(theirs.min(axis=0))
+def against_runs(pool):
     show("runs", SIZES + LARGER, "d")
-    for label, rows in [("otttn", ours), *zip(PEERS, theirs), ("the best peer", best)]:
-        show(label, np.exp(rows.mean(axis=1)), ".4f")
+    curves = {}
+    for method in ["otttn", *PEERS]:
+        # Chaos takes minutes a fit on the larger samples, so it stops before them.
+        sizes = SIZES if method in ("otttn", "sparse chaos") else SIZES + LARGER
+        curves[method] = logs(pool, [method], sizes, SOLVERS)[0]
+        show(method, np.exp(curves[method].mean(axis=1)), ".4f")
+    ours, best = curves.pop("otttn"), np.full((len(SIZES + LARGER), len(SOLVERS)), np.inf)
+    for rows in curves.values():
+        best[: len(rows)] = np.minimum(best[: len(rows)], rows)
+    best = np.minimum.accumulate(best)
+    show("the best peer", np.exp(best.mean(axis=1)), ".4f")
     needs = [np.interp(-own, -peer, np.log(SIZES + LARGER), right=np.inf) for own, peer in zip(ours.T, best.T)]
     show("median runs to match otttn", np.exp(np.median(needs, axis=0)), ".0f")
     show("solvers never matched", np.isinf(needs).sum(axis=0), "d")
@@ -62,4 +69,4 @@ def chosen(pool):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with threadpool_limits(1), Pool() as pool:
-        (chosen if "chosen" in sys.argv else curves)(pool)
+        (chosen if "chosen" in sys.argv else against_runs)(pool)
