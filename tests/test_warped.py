@@ -185,3 +185,12 @@ def test_a_polynomial_that_matches_a_few_runs_by_luck_is_not_believed(seed):
     problem = Problem(cube(50), lambda x: np.sin(x @ np.linspace(0, 0.6, 50)) + np.abs(x[:, 0]))
     result = fitted(problem, 30, seed)
     assert problem.error(result.predict) < 2 * result.getErrorEstimate()[0]
+
+
+def test_a_winner_inherits_the_doubt_of_what_lies_far_past_the_runs():
+    """Nearly all of the error is in the hundredth of the long tail that no run reaches."""
+    problem = Problem(
+        ot.JointDistribution([ot.Uniform(1, 2), ot.Gumbel(1, 0)]), lambda x: 5 / x[:, 0] + np.sin(x[:, 1])
+    )
+    results = [fitted(problem, 50, seed) for seed in range(3)]
+    assert np.median([problem.error(each.predict) / each.getErrorEstimate()[0] for each in results]) < 5

@@ -20,7 +20,8 @@ class Data:
     """x is (runs, inputs) and y is (runs, outputs), in units of each output's deviation.
 
     With its `weights`, which average one, the sample stands for the law. `noises` are the runs' noise
-    variances, up to a factor. `rounding` is the error that floating-point storage has left in each output.
+    variances, up to a factor, and each run is the mean of `counts` replicates. `rounding` is the error that
+    floating-point storage has left in each output.
     """
 
     x: np.ndarray
@@ -28,6 +29,7 @@ class Data:
     weights: np.ndarray
     rounding: np.ndarray | float = 0.0
     noises: np.ndarray | float = 1.0
+    counts: np.ndarray | float = 1.0
 
     def __len__(self) -> int:
         return len(self.x)
@@ -51,8 +53,8 @@ class Data:
         return replace(self, y=self.y[:, [output]], rounding=np.broadcast_to(self.rounding, self.y.shape[1])[output])
 
     def rows(self, chosen: np.ndarray | slice) -> Data:
-        weights, noises = self.weights[chosen], np.broadcast_to(self.noises, len(self))[chosen]
-        return Data(self.x[chosen], self.y[chosen], weights / weights.mean(), self.rounding, noises)
+        weights, *more = (np.broadcast_to(each, len(self))[chosen] for each in (self.weights, self.noises, self.counts))
+        return Data(self.x[chosen], self.y[chosen], weights / weights.mean(), self.rounding, *more)
 
     def shuffled(self, rng: np.random.Generator) -> Data:
         return self.rows(rng.permutation(len(self)))
@@ -106,3 +108,22 @@ class Observations:
 
     def residuals(self, tensor: Tensor) -> np.ndarray:
         return self.targets - self.environment(tensor).values()
+
+
+class NetworkModel:
+    """A network of one structure plus an intercept, on one sample, as a function of the flat coefficients."""
+
+    def __init__(self, data: Observations, tensor: Tensor) -> None:
+        self.network, self.count = data.linearisation(tensor), data.count
+        self._unit = data.seed.sum(axis=1)
+
+    def values(self, coefficients: np.ndarray) -> np.ndarray:
+        return self.network.values(coefficients) + coefficients[-1] * self._unit
+
+    def jacobian(self, coefficients: np.ndarray, live: np.ndarray) -> np.ndarray:
+        """The intercept, which comes last, is always live."""
+        self.network.move_to(coefficients)
+        chosen = np.flatnonzero(live)
+        rows = self.network.jacobian(np.append(chosen[:-1], 0), np.ones(len(chosen)))[:, : self.count]
+        rows[-1] = self._unit
+        return rows

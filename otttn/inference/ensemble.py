@@ -42,7 +42,7 @@ class _Draw:
         probes, given, count = member.runs.like(table), member.given, len(member.latent)
         cross, alone = probes.covariances(member.runs), given.left_out_variances
         explained = np.sum(blas.dtrmm(1.0, given.whitening, cross.T, lower=1) ** 2, axis=0)
-        means = np.append(member.latent - given.dual * alone, probes.mean + cross @ given.dual)
+        means = np.append(member.latent - given.left_out, probes.mean + cross @ given.dual)
         variances = np.append(alone, np.maximum(probes.variances - explained, 0) + probes.noises) + TINY
         low, middle, high = member.outputs(means + np.outer([-1, 0, 1], np.sqrt(given.amplitude * variances)))
         spreads = ((high - low) / 2) ** 2

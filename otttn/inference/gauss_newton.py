@@ -1,26 +1,16 @@
-"""Levenberg-Marquardt for any model, alternating with updates of its prior and of the noise."""
+"""Levenberg-Marquardt for a network, alternating with updates of its prior and of the noise."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from otttn.inference import tuning
-from otttn.inference.data import Data
+from otttn.inference.data import Data, NetworkModel
 from otttn.inference.graded_prior import GradedPrior
 from otttn.linear.precision import FAINT, ROUNDING, TINY
 from otttn.linear.ridge import Ridge
-
-
-class Model(Protocol):
-    """Values at some points, each times its root, as a function of the coefficients."""
-
-    def values(self, coefficients: np.ndarray) -> np.ndarray: ...
-
-    def jacobian(self, coefficients: np.ndarray, live: np.ndarray) -> np.ndarray:
-        """One row per live coefficient."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,18 +33,18 @@ class Solution:
         """The live coefficients, in deviations of their priors."""
         return self.coefficients[self.live] / np.sqrt(self.variances)
 
-    def tangent(self, model: Model) -> np.ndarray:
+    def tangent(self, model: NetworkModel) -> np.ndarray:
         """The Jacobian at the model's points, scaled so that prior and noise are standard."""
         return model.jacobian(self.coefficients, self.live) * np.sqrt(self.variances / self.noise)[:, None]
 
-    def prediction_variances(self, model: Model) -> np.ndarray:
+    def prediction_variances(self, model: NetworkModel) -> np.ndarray:
         tangent, doubted = self.tangent(model), np.flatnonzero(self.doubts)
         unseen = (self.doubts / self.variances)[doubted] @ self.ridge.responses(doubted, tangent) ** 2
         return self.noise * (self.ridge.prediction_variances(tangent) + unseen)
 
 
 class _Descent:
-    def __init__(self, model: Model, prior: GradedPrior, data: Data, start: np.ndarray, noise: float) -> None:
+    def __init__(self, model: NetworkModel, prior: GradedPrior, data: Data, start: np.ndarray, noise: float) -> None:
         self.model, self.prior, self.coefficients = model, prior, start.copy()
         self.targets = data.y[:, 0] * data.roots
         self.floor = (tuning.NEGLIGIBLE * ROUNDING) ** 2 * max(float(np.mean(self.targets**2)), 1.0) + data.floor**2
@@ -160,7 +150,7 @@ class _Descent:
         )
 
 
-def solved(model: Model, prior: GradedPrior, data: Data, start: np.ndarray, noise: float) -> Solution:
+def solved(model: NetworkModel, prior: GradedPrior, data: Data, start: np.ndarray, noise: float) -> Solution:
     """Iterate until the noise level settles.
 
     `noise` is a first guess of its variance, better too high than too low.

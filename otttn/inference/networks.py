@@ -1,4 +1,4 @@
-"""A network as a model for Gauss-Newton, which then moves all its cores at once."""
+"""A network fitted by Gauss-Newton, which moves all its cores at once."""
 
 from __future__ import annotations
 
@@ -6,30 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from otttn.inference.data import Observations
+from otttn.inference.data import NetworkModel, Observations
 from otttn.inference.gauss_newton import Solution, solved
 from otttn.inference.graded_prior import GradedPrior
 from otttn.network.pivoting import pivoted
 from otttn.network.tensor import Tensor
-
-
-class NetworkModel:
-    """A network of one structure plus an intercept, on one sample, as a function of the flat coefficients."""
-
-    def __init__(self, data: Observations, tensor: Tensor) -> None:
-        self.network, self.count = data.linearisation(tensor), data.count
-        self._unit = data.seed.sum(axis=1)
-
-    def values(self, coefficients: np.ndarray) -> np.ndarray:
-        return self.network.values(coefficients) + coefficients[-1] * self._unit
-
-    def jacobian(self, coefficients: np.ndarray, live: np.ndarray) -> np.ndarray:
-        """The intercept, which comes last, is always live."""
-        self.network.move_to(coefficients)
-        chosen = np.flatnonzero(live)
-        rows = self.network.jacobian(np.append(chosen[:-1], 0), np.ones(len(chosen)))[:, : self.count]
-        rows[-1] = self._unit
-        return rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -81,5 +81,6 @@ def prepared(raw: Data, law: InputLaw, units: Units | None = None) -> Prepared:
         shifts *= np.abs(shifts) > distances * tuning.STEEPEST
         weights = np.bincount(first, data.weights, len(data))
         means = np.column_stack([np.bincount(first, data.weights * each)[first] / weights[first] for each in shifts.T])
-        data, scatter = replace(data, y=data.y + means, weights=weights), data.mean((shifts - means) ** 2)
+        scatter = data.mean((shifts - means) ** 2)
+        data = replace(data, y=data.y + means, weights=weights, counts=np.bincount(first, minlength=len(data)))
     return Prepared(data.rows(kept), units, scatter)

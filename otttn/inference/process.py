@@ -38,6 +38,10 @@ class Conditioned:
         """Of each target given the others, its noise included."""
         return 1 / np.sum(self.whitening**2, axis=0)
 
+    @property
+    def left_out(self) -> np.ndarray:
+        return self.dual * self.left_out_variances
+
     def half_slope(self) -> np.ndarray:
         """Of the cost, in the matrix: one triangle, which gives the same sums against a symmetric change."""
         inverse = lapack.dlauum(self.whitening, lower=1)[0]
@@ -83,7 +87,7 @@ class Process:
 
     @property
     def left_out(self) -> np.ndarray:
-        return self.given.dual * self.given.left_out_variances
+        return self.given.left_out
 
     def crosses(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For a part of the points at a time: their covariances with the runs, and their prior variances."""

@@ -56,8 +56,7 @@ class Member:
     def __init__(self, model: Warped, normals: np.ndarray, blur: float = 0.0) -> None:
         parameters, self.pullback = model.prior.at(normals)
         self.runs = Placed(model.table, parameters)
-        # Merged replicates are less noisy, but a run is no noisier for lying where the law is thin.
-        self.runs.noises *= model.data.noises / np.maximum(model.data.weights, model.usual_weight)
+        self.runs.noises *= model.noises
         self.scores = model.scores + blur * model.link.scatter[: len(model.scores)]
         self.latent, self.by_link = bent(self.scores, parameters["link"])
         gram = self.runs.covariances(self.runs)
@@ -77,7 +76,8 @@ class Warped:
 
     def __init__(self, inputs: Inputs, link: Link, prior: Hierarchy, data: Data) -> None:
         self.link, self.prior, self.data = link, prior, data
-        self.usual_weight = np.median(data.weights)
+        # Merged replicates are less noisy, but a run is no noisier for lying where the law is thin.
+        self.noises = data.noises / data.counts
         self.table, self.scores = inputs(data.x), link.scores[: len(data)]
 
     def __call__(self, normals: np.ndarray, blur: float) -> State:
@@ -98,7 +98,7 @@ class Warped:
 
         def wanted_blur() -> float:
             """A part of the runs that is fitted far more exactly than the rest must not outweigh it."""
-            misses = given.dual * given.left_out_variances * np.exp(-runs.parameters["link"] * member.scores)
+            misses = given.left_out * np.exp(-runs.parameters["link"] * member.scores)
             return tuning.NEGLIGIBLE / 2 * min(rms(misses), 1)
 
         cost = given.cost - runs.parameters["link"] * member.scores.sum() + normals @ normals / 2

@@ -57,6 +57,13 @@ def _mixture(problem: Problem, members: Sequence[Candidate], weights: np.ndarray
     return TensorFunction.of(tensor, joined.bases, weights @ joined.offset)
 
 
+def _doubted(best: Candidate, witness: Candidate, rivalry: float) -> Candidate:
+    """What the witness doubts far past the runs, another fit knows only as far as it is many times better."""
+    far = max(witness.evidence.rivalry**2 - witness.own**2, 0) ** 0.5
+    far *= min(tuning.DOUBT * best.own / (witness.own + TINY), 1)
+    return replace(best, evidence=replace(best.evidence, rivalry=max(rivalry, far, best.evidence.rivalry)))
+
+
 def averaged(
     problem: Problem, candidates: Sequence[Candidate], witness: Candidate, rng: np.random.Generator
 ) -> Candidate:
@@ -67,7 +74,7 @@ def averaged(
     """
     close = _contenders(candidates)
     if len(close) == 1 or problem.validation is not None:
-        return min(candidates, key=lambda candidate: candidate.error)
+        return _doubted(close[0], witness, 0.0)
     probes = probes_of(problem.law, tuning.LAST_PROBES, rng)
     *values, seen = (each.function(probes.x)[:, 0] for each in [*close, witness])
     distances, apart = np.split(np.array([probes.mean(((values - own) ** 2).T) for own in [*values, seen]]), [-1])
@@ -90,6 +97,4 @@ def averaged(
             best = replace(best, origin="average", function=function, evidence=evidence)
     trust = np.array([each.error + TINY for each in close]) ** -2
     rivalry = np.sqrt(np.average(probes.mean(((values - centre) ** 2).T), weights=trust))
-    return replace(
-        best, error=best.own, evidence=replace(best.evidence, rivalry=max(float(rivalry), best.evidence.rivalry))
-    )
+    return _doubted(replace(best, error=best.own), witness, float(rivalry))

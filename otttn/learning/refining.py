@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from otttn.inference import tuning
-from otttn.inference.data import Observations
+from otttn.inference.data import NetworkModel, Observations
 from otttn.inference.evidence import Evidence
-from otttn.inference.networks import NetworkFit, NetworkModel, fit_network
+from otttn.inference.networks import NetworkFit, fit_network
 from otttn.learning.compressing import pruned
 from otttn.learning.menus import Shape
 from otttn.learning.problem import Problem

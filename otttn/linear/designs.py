@@ -10,13 +10,14 @@ from otttn.linear.factorisations import svd
 from otttn.linear.precision import FAINT, TINY
 
 _DRAWS = 8
+_SHUFFLES = 8
 
 
 def decorrelated(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each column shuffled so that its normal scores are nearly orthogonal to the others' (Iman and Conover)."""
     count = len(points)
     scores, ranks = ndtri((np.arange(count) + 0.5) / count), rng.random(points.shape).argsort(axis=0)
-    for _ in range(_DRAWS if count > points.shape[1] + 1 else 0):
+    for _ in range(_SHUFFLES if count > points.shape[1] + 1 else 0):
         u, _, vt = svd(scores[ranks])
         # Rounding must not decide between entries that a symmetry makes equal.
         ranks = (u @ vt + FAINT * rng.random(points.shape)).argsort(axis=0).argsort(axis=0)

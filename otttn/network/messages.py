@@ -75,11 +75,6 @@ class Linearisation:
         """One row per chosen coefficient, times its scale; one column per sample, then zeros in the spare lanes."""
         return machine.triple_products(self._blocks, self._factors[chosen], frozen(scales))
 
-    def _message(self, rows: Rows) -> np.ndarray:
-        return from_blocks(self._blocks[:, rows.start : rows.start + rows.size], self._count).copy()
-
-    def upward(self, edge: int) -> np.ndarray:
-        return self._message(self._up[edge])
-
     def downward(self, edge: int) -> np.ndarray:
-        return self._message(self._down[edge])
+        start, size = self._down[edge]
+        return from_blocks(self._blocks[:, start : start + size], self._count).copy()

@@ -8,7 +8,8 @@ from scipy.linalg import lapack
 from otttn.bases import families
 from otttn.bases.basis import Basis
 from otttn.inference import tuning
-from otttn.inference.networks import NetworkFit, NetworkModel
+from otttn.inference.data import NetworkModel
+from otttn.inference.networks import NetworkFit
 from otttn.linear.factorisations import BLOCK
 from otttn.linear.precision import EPSILON, TINY
 from otttn.linear.products import row_kronecker

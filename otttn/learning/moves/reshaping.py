@@ -11,7 +11,8 @@ import numpy as np
 from otttn.bases import families
 from otttn.bases.coordinate import IDENTITY
 from otttn.inference import tuning
-from otttn.inference.networks import NetworkFit, NetworkModel
+from otttn.inference.data import NetworkModel
+from otttn.inference.networks import NetworkFit
 from otttn.learning.compressing import pruned
 from otttn.learning.menus import Menu, Shape
 from otttn.learning.moves.leaves import Leaf
