@@ -30,6 +30,11 @@ class Problem:
         y = self.formula(x)
         return x, y + self.noise * np.random.default_rng(seed).standard_normal(y.shape)
 
+    def gradients(self, x):
+        """By central differences, which stand in for an adjoint."""
+        steps = 1e-5 * np.array(self.distribution.getStandardDeviation())
+        return np.stack([(self.formula(x + h) - self.formula(x - h)) / (2 * h.max()) for h in np.diag(steps)], axis=1)
+
     def error(self, predict, centred=True, size=10_000):
         """The RMS distance to the noise-free formula, over its deviation or, as in the papers, its RMS."""
         x = self.sample(size, seed=24_680)[0]

@@ -1,5 +1,6 @@
 """The process that learns its coordinates, its sampler, and the copy of it."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,7 @@ from otttn.hopca.scheduling import completed
 from otttn.inference.data import Data
 from otttn.inference.ensemble import fit_ensemble
 from otttn.inference.hierarchy import Hierarchy
+from otttn.inference.placing import Placed
 from otttn.inference.powers import Inputs, Link, bent
 from otttn.inference.sampling import State, chain
 from otttn.inference.warped import Member, Warped, prior_for
@@ -33,11 +35,15 @@ MARGINALS = [ot.Uniform(1, 4), ot.Normal(), ot.LogNormal(0, 0.5), ot.Bernoulli(0
 MIXED = Problem(ot.JointDistribution(MARGINALS), lambda x: x[:, 0] * np.exp(np.sin(x[:, 1] + x[:, 2])) + x[:, 3])
 
 
-def model_of(size):
+def model_of(size, has_slopes=False):
     x, y = MIXED.sample(size)
     data = Data(x, y[:, None], np.random.default_rng(0).uniform(0.5, 1.5, size))
-    inputs, link = Inputs([measure_of(each) for each in MARGINALS]), Link(y, np.random.default_rng(0))
-    return Warped(inputs, link, prior_for(inputs.plain, link, size), data)
+    if has_slopes:
+        slopes = MIXED.gradients(x)[..., None]
+        slopes[:, 3], slopes[::3, 0], slopes[2] = np.nan, np.nan, np.nan
+        data = replace(data, slopes=slopes, steps=np.full(x.shape, 0.7))
+    inputs, link = Inputs([measure_of(each) for each in MARGINALS]), Link(y)
+    return Warped(inputs, link, prior_for(inputs, link, data.size, has_slopes), data, np.random.default_rng(0))
 
 
 @given(st.floats(0, 200), st.floats(0, 1))
@@ -53,8 +59,8 @@ def test_the_radial_kernel_is_its_four_exponentials(square, decay):
 @pytest.mark.parametrize("y", [[0.1, 2, 30], [-5, -1, -0.2], [-1, 0, 4]], ids=["positive", "negative", "mixed"])
 @pytest.mark.parametrize("bend", [-0.5, 0, 0.8])
 def test_the_link_undoes_its_own_bend(y, bend):
-    y, link = np.array(y), Link(np.array(y), np.random.default_rng(0))
-    assert_allclose(link.outputs(bent(link.scores, np.array(bend))[0], np.array(bend)), y, atol=1e-9)
+    y, link = np.array(y), Link(np.array(y))
+    assert_allclose(link.outputs(bent(link.scores(y), np.array(bend))[0], np.array(bend)), y, atol=1e-9)
 
 
 def test_the_plain_bend_gives_back_the_input():
@@ -85,6 +91,42 @@ def test_the_cost_is_the_posterior_and_the_gradient_is_its_own():
     assert at(first).cost - at(second).cost == pytest.approx(expected, abs=1e-4)
     differences = [(at(first + h).cost - at(first - h).cost) / 2e-5 for h in 1e-5 * np.eye(len(first))]
     assert_allclose(at(first).gradient, differences, atol=1e-3)
+
+
+def test_slopes_covary_as_differences_of_values_do():
+    model = model_of(10, has_slopes=True)
+    member, readings = (
+        Member(model, np.random.default_rng(1).standard_normal(model.prior.size) / 2),
+        model.data.readings,
+    )
+    inputs, parameters = Inputs([measure_of(each) for each in MARGINALS]), member.runs.parameters
+    ends = Placed(inputs(np.vstack([readings.shifted(1e-3), readings.shifted(-1e-3)])), parameters)
+    reading = np.hstack([np.diag(np.where(readings.is_slope, side / 2e-3, 0.5)) for side in (1, -1)])
+    assert_allclose(member.runs.gram(), reading @ ends.gram() @ reading.T, atol=1e-3)
+    points, dual = inputs(MIXED.sample(20, 1)[0]), np.cos(np.arange(len(readings)))
+    placed = Placed(points, parameters)
+    assert_allclose(member.runs.covariances(placed), ends.covariances(placed) @ reading.T, atol=1e-4)
+    assert_allclose(
+        member.runs.expansion(dual)(points), placed.mean + member.runs.covariances(placed) @ dual, atol=1e-6
+    )
+
+
+def test_the_gradient_of_the_cost_with_slopes():
+    at = partial(model := model_of(10, has_slopes=True), blur=0.01)
+    place = np.random.default_rng(1).standard_normal(model.prior.size) / 2
+    differences = [(at(place + h).cost - at(place - h).cost) / 2e-4 for h in 1e-4 * np.eye(len(place))]
+    assert_allclose(at(place).gradient, differences, atol=1e-3, rtol=1e-4)
+
+
+def test_a_run_is_left_out_with_its_slopes():
+    model = model_of(10, has_slopes=True)
+    member, readings = Member(model, np.zeros(model.prior.size)), model.data.readings
+    covariance, targets = member.runs.gram() + np.diag(member.runs.noises), member.given.targets
+    for run, (row, miss, variance) in enumerate(zip(readings.values, *member.given.left_out_by_run(readings))):
+        others = readings.runs != run
+        weights = np.linalg.solve(covariance[np.ix_(others, others)], covariance[others, row])
+        assert miss == pytest.approx(targets[row] - weights @ targets[others], abs=1e-7)
+        assert variance == pytest.approx(covariance[row, row] - weights @ covariance[others, row], abs=1e-7)
 
 
 def test_the_chain_draws_a_narrow_normal_law():

@@ -25,6 +25,7 @@ from otttn.network.tree import Tree
 
 MOST_INPUTS = 2000
 MOST_TENSORIZED = 50
+MOST_GUIDED_INPUTS = 200
 HIGHEST_RANK = 1000
 
 
@@ -148,6 +149,14 @@ class Algorithm(Verbose):
             return False
         # Its copy of a process would not fit in the cores of a fixed tree with many children to a node.
         return tree is None or self.getTreeAdaptation() or max(map(len, tree.children)) <= 3
+
+    def _check_supplements(self, has_gradients: bool, has_cheaper: bool, method: str) -> None:
+        if self._is_tensorized() and (has_gradients or has_cheaper):
+            raise ValueError("A TensorizedBasis cannot be fitted with gradients or low-fidelity runs.")
+        if has_cheaper and method != "automatic":
+            raise ValueError(f"Low-fidelity runs need the automatic method, but these settings select {method!r}.")
+        if has_cheaper:
+            as_integer(self._dimension, "number of inputs with low-fidelity runs", 1, MOST_GUIDED_INPUTS)
 
     def _check_tree(self, tree: Tree, digits: Sequence[DigitOptions | None]) -> None:
         sizes, modes = {self._dimension}, ""

@@ -38,7 +38,8 @@ class Draw(ot.OpenTURNSPythonFunction):
 
     def _exec_sample(self, points: Sequence[Sequence[float]]) -> np.ndarray:
         x = np.array(points, dtype=float).reshape(-1, self.getInputDimension())
-        return self._posterior.mean(x) + self._posterior.scale * self._error(x)[:, 0]
+        values = self._posterior.mean(x) + self._posterior.scale * self._error(x)[:, 0]
+        return values.clip(0, 1) if self._posterior.mean.is_probability else values
 
 
 def restore_draw(data: bytes) -> Draw:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,15 +32,19 @@ from otttn.api.pictures.display import listed, progress_bar
 from otttn.api.result import TreeTensorResult
 from otttn.api.running.driver import outputs_at
 from otttn.api.study import Study
+from otttn.api.supplements import Supplements, as_gradients, as_variances, naming_discords
 from otttn.bases.law import InputLaw
 from otttn.inference.data import Data
 from otttn.inference.outliers import outliers
+from otttn.inference.robust import bad_runs
 from otttn.learning.alternating.algorithm import LearningOptions
 from otttn.learning.alternating.sweeps import REGULARISATIONS
-from otttn.learning.fitting import fit
+from otttn.learning.fitting import fit, fit_chances
 from otttn.learning.records import Record
+from otttn.linear.factorisations import one_blas_thread
 
 MOST_VALUES = 50_000_000
+_MOST_BAD = 0.3
 
 
 def _paired_tables(inputs: Any, outputs: Any, kind: str = "") -> tuple[np.ndarray, np.ndarray]:
@@ -48,6 +54,14 @@ def _paired_tables(inputs: Any, outputs: Any, kind: str = "") -> tuple[np.ndarra
     if len(x) < 2:
         raise ValueError(f"The {kind}sample has {len(x)} row{'s' * (len(x) != 1)}, but at least 2 are needed.")
     return x, in_row_order(y, outputs, row_labels(inputs), f"{kind}output sample")
+
+
+def _check_answers(y: np.ndarray, names: Sequence[str], kind: str) -> None:
+    for row, column in np.argwhere((y != 0) & (y != 1)):
+        raise ValueError(
+            f"The logistic loss needs outputs that are 0 or 1, but {names[column]} is {y[row, column]:.6g} at "
+            f"{kind}row {row}."
+        )
 
 
 class TreeTensorAlgorithm(Algorithm):
@@ -79,7 +93,8 @@ class TreeTensorAlgorithm(Algorithm):
         self._input_names = input_names(self._dimension, names, own_names)
         self._output_names = column_names(outputSample) or default_names("y", self._y.shape[1])
         self._weights, self._labels = np.ones(len(self._x)), row_labels(inputSample)
-        self._removes_outliers = True
+        self._removes_outliers, self._loss, self._supplements = True, "square", Supplements()
+        self._outliers: list[int] = []
         self._options = LearningOptions()
         self._result: TreeTensorResult | None = None
 
@@ -113,7 +128,10 @@ class TreeTensorAlgorithm(Algorithm):
     def getDistribution(self) -> ot.Distribution:
         """The one that was given, or else the one estimated from the sample."""
         if self._distribution is None:
-            return empirical_distribution(self._x, self._weights, self._input_names)
+            # Each sample counts for its runs.
+            others = [x for x, _ in self._supplements.cheaper]
+            weights = np.append(self._weights / self._weights.mean(), np.ones(sum(map(len, others))))
+            return empirical_distribution(np.vstack([self._x, *others]), weights, self._input_names)
         return as_distribution(self._distribution)
 
     def getInputSample(self) -> ot.Sample:
@@ -135,6 +153,46 @@ class TreeTensorAlgorithm(Algorithm):
 
     def getWeights(self) -> ot.Point:
         return ot.Point(self._weights)
+
+    def setGradients(self, gradients: Any) -> None:
+        """The outputs' derivatives: (runs, inputs) for one output, else (runs, inputs, outputs). NaN where unknown.
+
+        They may be approximate. If they contradict the values, ``run()`` raises an error that names the input.
+        """
+        layout = len(self._x), self._input_names, self._y.shape[1], self._labels
+        gradients = None if gradients is None else as_gradients(gradients, *layout)
+        self._supplements = replace(self._supplements, gradients=gradients)
+
+    def getGradients(self) -> np.ndarray | None:
+        """As (runs, inputs, outputs)."""
+        return copy.copy(self._supplements.gradients)
+
+    def setNoise(self, variances: Any) -> None:
+        """The variance of each run's noise, for all outputs or as (runs, outputs). By default it is learned."""
+        variances = None if variances is None else as_variances(variances, *self._y.shape, self._labels)
+        self._supplements = replace(self._supplements, variances=variances)
+
+    def getNoise(self) -> ot.Sample | None:
+        variances = self._supplements.variances
+        return None if variances is None else as_sample(variances, self._output_names)
+
+    def addLowFidelitySample(self, inputSample: Any, outputSample: Any) -> None:
+        """Runs of a cheaper model of the same outputs, at any points. Call it once for each such model."""
+        cheaper = [*self._supplements.cheaper, self._other_runs(inputSample, outputSample, "low-fidelity ")]
+        self._supplements = replace(self._supplements, cheaper=cheaper)
+
+    def setLoss(self, kind: str) -> None:
+        """``"square"``; ``"robust"``, which gives bad runs no weight; or ``"logistic"``, for outputs that are 0 or 1."""
+        if as_choice(kind, "loss", ("square", "robust", "logistic")) == "logistic":
+            _check_answers(self._y, self._output_names, "")
+        self._loss = kind
+
+    def getLoss(self) -> str:
+        return self._loss
+
+    def getOutlierIndices(self) -> ot.Indices:
+        """The rows that the last ``run()`` left out."""
+        return ot.Indices(self._outliers)
 
     def setOutlierRemoval(self, remove: bool) -> None:
         """By default a run whose output is far beyond any tail of the others, such as -9999, is named and left out."""
@@ -180,52 +238,90 @@ class TreeTensorAlgorithm(Algorithm):
     def getComplexityMeasure(self) -> str:
         return self._options.complexity
 
-    def setValidationSample(self, inputSample: Any, outputSample: Any) -> None:
-        """Choose among the candidates, and estimate the error, on these runs. They are not fitted."""
-        x, y = _paired_tables(inputSample, outputSample, "validation ")
+    def _other_runs(self, inputSample: Any, outputSample: Any, kind: str) -> tuple[np.ndarray, np.ndarray]:
+        x, y = _paired_tables(inputSample, outputSample, kind)
         if (x.shape[1], y.shape[1]) != (self._dimension, self._y.shape[1]):
             raise ValueError(
-                f"The validation sample has {x.shape[1]} inputs and {y.shape[1]} outputs, but the training sample has "
+                f"The {kind}sample has {x.shape[1]} inputs and {y.shape[1]} outputs, but the training sample has "
                 f"{self._dimension} and {self._y.shape[1]}."
             )
         own_names = [] if self._distribution is None else [self._distribution.getDescription()]
-        x = in_fitted_order(x, column_names(inputSample), "validation input sample", self._input_names, *own_names)
+        x = in_fitted_order(x, column_names(inputSample), f"{kind}input sample", self._input_names, *own_names)
         if y.shape[1] > 1:
-            y = in_fitted_order(y, column_names(outputSample), "validation output sample", self._output_names)
+            y = in_fitted_order(y, column_names(outputSample), f"{kind}output sample", self._output_names)
+        return x, y
+
+    def setValidationSample(self, inputSample: Any, outputSample: Any) -> None:
+        """Choose among the candidates, and estimate the error, on these runs. They are not fitted."""
+        x, y = self._other_runs(inputSample, outputSample, "validation ")
         self._options = replace(self._options, validation=Data(x, y, np.ones(len(x))))
 
     def _settings(self) -> dict[str, Any]:
-        names = ("Method", "Regularisation", "ModelSelection", "ComplexityMeasure", "OutlierRemoval")
+        names = ("Method", "Regularisation", "ModelSelection", "ComplexityMeasure", "OutlierRemoval", "Loss")
         return {**super()._settings(), **{name: getattr(self, f"get{name}")() for name in names}}
 
-    def _without_outliers(self, law: InputLaw, rng: np.random.Generator) -> tuple[np.ndarray, list[str]]:
-        """The weights, with zeros for the runs left out, and the warning that names those."""
-        found = outliers(Data(self._x, self._y, self._weights), law, rng) if self._removes_outliers else {}
-        rows = [f"row {row} ({self._output_names[k]} = {self._y[row, k]:.6g})" for row, k in sorted(found.items())]
-        reason = (
-            f"Left out as too far from all other outputs to be a heavy tail: {listed(rows)}. The result says nothing "
-            "of what the model does there. If such values are genuine, call setOutlierRemoval(False)."
-        )
-        return self._weights * ~np.isin(np.arange(len(self._x)), list(found)), [reason] * bool(found)
+    def _check_combination(self) -> None:
+        extra, is_logistic = self._supplements, self._loss == "logistic"
+        if is_logistic and (extra.gradients is not None or extra.variances is not None or extra.cheaper):
+            raise ValueError("The logistic loss takes no gradients, noise variances or low-fidelity samples.")
+        if is_logistic and self._options.validation:
+            _check_answers(self._options.validation.y, self._output_names, "validation ")
+        self._check_supplements(extra.gradients is not None, bool(extra.cheaper), self.getMethod())
+        if is_logistic and (self.getMethod() != "automatic" or self._is_tensorized()):
+            raise ValueError("The logistic loss needs the automatic method, without a TensorizedBasis.")
+
+    def _without_outliers(
+        self, raw: Data, kind: str, law: InputLaw, rng: np.random.Generator
+    ) -> tuple[Data, list[str]]:
+        """With no weight on the runs left out, and any warning that names those."""
+        if self._loss == "robust":
+            rows = bad_runs(raw, law, rng)
+            reason = f"{len(rows)} of {len(raw)} {kind}runs were left out as bad, so those kept may not be good either."
+            is_told = len(rows) > _MOST_BAD * len(raw)
+        else:
+            found = outliers(raw, law, rng) if self._removes_outliers and self._loss == "square" else {}
+            named = [
+                f"{kind}row {row} ({self._output_names[k]} = {raw.y[row, k]:.6g})" for row, k in sorted(found.items())
+            ]
+            rows, is_told = list(found), bool(found)
+            reason = (
+                f"Left out as too far from all other outputs to be a heavy tail: {listed(named)}. The result says "
+                "nothing of what the model does there. If such values are genuine, call setOutlierRemoval(False)."
+            )
+        return replace(raw, weights=raw.weights * ~np.isin(np.arange(len(raw)), rows)), [reason] * is_told
 
     def run(self) -> None:
+        self._check_combination()
         rng = np.random.default_rng(draw_seed())
         distribution = self.getDistribution()
-        law, reasons = law_of(distribution, rng), []
+        law, reasons, cheaper = law_of(distribution, rng), [], []
         if self._distribution is not None:
-            check_support(self._x, law.marginals, self._input_names)
+            for x, _ in [(self._x, self._y), *self._supplements.cheaper]:
+                check_support(x, law.marginals, self._input_names)
             reasons = mismatches(self._x, self._weights, distribution, law, self._input_names)
         constraints, options = self._constraints(law), replace(self._options, method=self.getMethod())
-        weights, removed = self._without_outliers(law, rng)
+        with one_blas_thread():
+            raw, removed = self._without_outliers(
+                self._supplements.beside(self._x, self._y, self._weights), "", law, rng
+            )
+            for x, y in self._supplements.cheaper:
+                runs, more = self._without_outliers(
+                    Data(x, y, np.ones(len(x))), "low-fidelity ", law, copy.deepcopy(rng)
+                )
+                cheaper, removed = [*cheaper, runs], removed + more
+        weights, self._outliers = raw.weights, np.flatnonzero(raw.weights != self._weights).tolist()
         y = self._y[weights > 0]
         reasons += removed + flat_outputs(y, self._output_names) * bool(np.all(y == y[0]))
-        with progress_bar("Fitting", " candidates", self._verbose) as bar:
+        with progress_bar("Fitting", " candidates", self._verbose) as bar, naming_discords(self._input_names):
 
             def report(record: Record) -> None:
                 bar.set_postfix_str(f"{record.origin}: error {record.error:.1e}", refresh=False)
                 bar.update()
 
-            outcome = fit(Data(self._x, self._y, weights), law, constraints, options, rng, report)
+            if self._loss == "logistic":
+                outcome = fit_chances(raw, law, constraints, options.validation, rng, report)
+            else:
+                outcome = fit(raw, law, constraints, options, rng, report, cheaper)
         study = Study(
             outcome.function,
             outcome.errors,
@@ -240,6 +336,7 @@ class TreeTensorAlgorithm(Algorithm):
             outcome.method,
             reasons,
             outcome.posterior,
+            self._supplements,
         )
         # The result is kept before its warnings, to survive their being made errors.
         self._result = TreeTensorResult(study.with_warnings(self._tolerance))

@@ -25,6 +25,7 @@ from otttn.api.metamodel import Metamodel
 from otttn.api.pictures import graphs
 from otttn.api.pictures.display import Summarised, Summary, shortened
 from otttn.api.study import Study
+from otttn.api.supplements import Supplements
 from otttn.api.tree import DimensionTree
 from otttn.learning.records import Record
 from otttn.network.function import TensorFunction
@@ -60,7 +61,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
             **header,
         }
         arrays = {"x": study.x, "y": study.y, "weights": study.weights, "errors": study.errors, **tables, **arrays}
-        return packed(study.function, header, arrays)
+        return packed(study.function, header, arrays | study.supplements.arrays)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole result to one file, which every later release will read."""
@@ -98,8 +99,8 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
 
         It is least near the runs, and its mean square under the distribution matches the error estimate.
         """
-        posterior = self._study.posterior
-        return np.sqrt(posterior.variances(self._points(points)) + posterior.noise) * posterior.scale
+        posterior, x = self._study.posterior, self._points(points)
+        return np.sqrt(posterior.variances(x) + posterior.noise * posterior.noise_shapes(x)) * posterior.scale
 
     def getPosteriorMetaModels(self, count: int) -> list[ot.Function]:
         """Functions that the runs cannot tell from the metamodel, drawn at random from its posterior.
@@ -198,6 +199,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
                 errors=study.errors[chosen],
                 given=study.given and study.given.marginal(chosen),
                 y=study.y[:, chosen],
+                supplements=study.supplements.outputs(chosen),
                 output_names=[study.output_names[index] for index in chosen],
             )
         )
@@ -223,6 +225,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
                 input_names=[study.input_names[index] for index in kept],
                 settings={},
                 given=None,
+                supplements=Supplements(),
             )
         )
 
@@ -260,7 +263,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
         study = self._study
         facts = {
             "method": study.method,
-            "runs": str(len(study.x)),
+            "runs": study.described_runs,
             "inputs": shortened(", ".join(study.input_names)),
             "tree": shortened(str(self.getTree())),
             "largest rank": str(max(self.getRanks(), default=1)),
@@ -288,7 +291,7 @@ def _result_from(
     history = [Record(*fields) for fields in header["history"]]
     runs = arrays["x"], arrays["y"], inputs, outputs, arrays["weights"]
     posterior = posterior_from(function, header, arrays) if header["version"] > 2 else None
-    account = dict(header["settings"]), str(header["method"]), warnings, posterior
+    account = dict(header["settings"]), str(header["method"]), warnings, posterior, Supplements.from_arrays(arrays)
     result = TreeTensorResult(Study(function, arrays["errors"], history, distribution, *runs, *account))
     if "mean" in arrays:
         result._moments = arrays["mean"], arrays["factor"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from otttn.analysis.sobol import VarianceShares
 from otttn.api.arguments import as_integer
 from otttn.api.laws.marginals import law_of, sampler_of
 from otttn.api.pictures.display import listed
+from otttn.api.supplements import Supplements
 from otttn.bases.law import InputLaw
 from otttn.inference import tuning
 from otttn.inference.conditioning import posterior_with
@@ -26,7 +27,7 @@ from otttn.learning.records import Record
 from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
 
-_POOR_ERROR = 0.1**0.5
+_POOR_ERROR, _POOR_CHANCE = 0.1**0.5, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,7 @@ class Study:
     method: str
     warnings: Sequence[str] = ()
     given: Posterior | None = None
+    supplements: Supplements = field(default_factory=Supplements)
 
     def with_warnings(self, tolerance: float | None) -> Study:
         reasons, worst = list(self.warnings), int(np.argmax(self.errors))
@@ -62,7 +64,8 @@ class Study:
                 f"{min(unseen.sum() / error**2, 1):.0%} of the estimated squared error, which runs at other values "
                 "would lower."
             )
-        if error > _POOR_ERROR:
+        # Even a perfect probability is far from each 0 or 1.
+        if error > (_POOR_CHANCE if self.function.is_probability else _POOR_ERROR):
             reasons.append(
                 f"The metamodel of {name} is poor: its estimated error is {error:.2g} (Q2 = {1 - error**2:.2f}). "
                 "More runs are needed, or the output is mostly noise."
@@ -76,6 +79,13 @@ class Study:
     def unseen(self, output: int) -> np.ndarray:
         """The variance that the design cannot see, by input. Errors that came without a posterior have no such part."""
         return self.given.unseen_by_input(output) if self.given else np.zeros(len(self.input_names))
+
+    @property
+    def described_runs(self) -> str:
+        extra, left_out = self.supplements, np.count_nonzero(self.weights == 0)
+        sloped = 0 if extra.gradients is None else np.count_nonzero(~np.isnan(extra.gradients).all(axis=(1, 2)))
+        parts = [f"{left_out} left out"] * bool(left_out) + [f"{sloped} with gradients"] * bool(sloped)
+        return ", ".join([str(len(self.x)), *parts, *(f"and {len(x)} of low fidelity" for x, _ in extra.cheaper)])
 
     @property
     def mode_names(self) -> list[str]:

@@ -41,6 +41,7 @@ def _held_out_predictions(study: Study, fold_of: np.ndarray) -> np.ndarray:
             algorithm = TreeTensorAlgorithm(runs.x[~held], runs.y[~held], study.distribution)
             algorithm._restore(study.settings)
             algorithm.setWeights(runs.weights[~held])
+            algorithm._supplements = study.supplements.rows(np.flatnonzero(study.weights > 0)[~held])
             algorithm.setOutlierRemoval(False)
             algorithm.setVerbose(False)
             algorithm.run()

@@ -12,14 +12,12 @@ from otttn.bases.law import InputLaw
 from otttn.design.runs import TOLD, TRIAL, Runs
 from otttn.inference import tuning
 from otttn.inference.classification import Classifier, fit_classifier
-from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.probes import probes_of
 
 # After this many failures in a row, the model is tried where it should work.
 SUSPECT_STREAK = 5
 # The chance of giving up on a model that does not deserve it, at each look.
 _FALSE_ALARM = 0.02
-_MOST_CLASSIFIED = 600
 _CAUTION = 3
 _CANDIDATES = 200
 
@@ -58,11 +56,8 @@ class Failures:
             self._learned_at, self._classifier = state, None
             if runs.failed:
                 keys = [key for key in runs.table if key not in runs.pending]
-                keys = [keys[place] for place in self._rng.permutation(len(keys))[:_MOST_CLASSIFIED]]
                 works = np.array([key in runs.values for key in keys])
-                self._classifier = fit_classifier(
-                    StationaryCovariance.of(self._law.marginals), runs.points(keys), works
-                )
+                self._classifier = fit_classifier(self._law.marginals, runs.points(keys), works, self._rng)[0]
 
     def success(self, x: np.ndarray) -> np.ndarray:
         """The chance that the model works at each point."""

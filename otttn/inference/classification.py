@@ -6,12 +6,14 @@ answers follow a clean boundary.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
 from scipy.special import log_ndtr, ndtr
 
+from otttn.bases.measure import Measure
 from otttn.inference import tuning
 from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.process import pooling_cost
@@ -20,7 +22,10 @@ from otttn.linear.precision import FAINT
 
 
 class _Sites:
-    """Each answer as a Gaussian factor, of a precision and a shift. They carry over from one prior to the next."""
+    """Each answer as a Gaussian factor, of a precision and a shift. They carry over from one prior to the next.
+
+    `left_out` is the chance of a yes at each point, given the other answers.
+    """
 
     def __init__(self, signs: np.ndarray) -> None:
         self._signs, self._precisions, self._shifts = signs, np.zeros(len(signs)), np.zeros(len(signs))
@@ -45,6 +50,7 @@ class _Sites:
             if np.max(np.abs(changes[1] - changes[0] * means) * np.sqrt(variances)) < tuning.STALL:
                 break
             self._precisions, self._shifts = precisions + changes[0] / 2, shifts + changes[1] / 2
+        self.left_out = ndtr(self._signs * scores)
         squares = (precisions * centres**2 - 2 * centres * shifts - spreads * shifts**2) / (1 + precisions * spreads)
         cost = (
             np.log(factor.diagonal())
@@ -83,7 +89,7 @@ class Classifier:
         return ndtr((self.dual @ cross)[:, None] + root @ rng.standard_normal((len(points), count)))
 
 
-def fit_classifier(covariance: StationaryCovariance, x: np.ndarray, answers: np.ndarray) -> Classifier:
+def _tuned(covariance: StationaryCovariance, x: np.ndarray, answers: np.ndarray) -> np.ndarray:
     """A large amplitude makes the answers certain, and a small one leaves a coin that is the same everywhere."""
     features, sites = covariance.features(x), _Sites(np.where(answers, 1.0, -1.0))
 
@@ -98,6 +104,30 @@ def fit_classifier(covariance: StationaryCovariance, x: np.ndarray, answers: np.
     highest = tuning.LOG_RANGE[1]
     start, bounds = np.append(covariance.start, highest), [*covariance.bounds, (-highest, 2 * highest)]
     options = {"maxfun": tuning.STEPS, "ftol": tuning.STALL, "maxls": tuning.TRIES}
-    found = scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-    prior = np.exp(found[-1]) * covariance.gram(found[:-1], features)[0] + tuning.DOUBT
-    return Classifier(covariance, found, x, *sites.fitted(prior)[1:])
+    return scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+
+
+def fit_classifier(
+    measures: Sequence[Measure], x: np.ndarray, answers: np.ndarray, rng: np.random.Generator
+) -> tuple[Classifier, np.ndarray]:
+    """With the chance of a yes at each point when it is left out.
+
+    Of many points, it is tuned on a few hundred, and then given those that it is least sure of. They are picked
+    without looking at their answers, which would bias it.
+    """
+    covariance, rows = StationaryCovariance.of(measures), rng.permutation(len(x))[: 2 * tuning.SMALL_MATRIX]
+    parameters = _tuned(covariance, x[rows], answers[rows])
+
+    def given(rows: np.ndarray) -> tuple[Classifier, np.ndarray]:
+        sites = _Sites(np.where(answers[rows], 1.0, -1.0))
+        prior = np.exp(parameters[-1]) * covariance.gram(parameters[:-1], covariance.features(x[rows]))[0]
+        classifier = Classifier(covariance, parameters, x[rows], *sites.fitted(prior + tuning.DOUBT)[1:])
+        chances = classifier.probabilities(x)
+        chances[rows] = sites.left_out
+        return classifier, chances
+
+    classifier, chances = given(rows)
+    if len(rows) == len(x):
+        return classifier, chances
+    doubts = chances * (1 - chances) + FAINT
+    return given(np.argsort(rng.exponential(size=len(x)) / doubts)[: tuning.MOST_CONDITIONED_RUNS])

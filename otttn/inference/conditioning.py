@@ -12,7 +12,7 @@ from otttn.inference import tuning
 from otttn.inference.between import Between
 from otttn.inference.continuation import Continuation
 from otttn.inference.covariances import StationaryCovariance
-from otttn.inference.data import Data
+from otttn.inference.data import Data, rms
 from otttn.inference.extrapolation import unseen_by
 from otttn.inference.posterior import Posterior
 from otttn.inference.preparation import Prepared, prepared
@@ -53,6 +53,15 @@ def _total_variances(function: TensorFunction, data: Data, probes: Data) -> np.n
     return probes.mean((values - probes.mean(values)) ** 2) * (high > low)
 
 
+def _unguided_share(data: Data) -> float:
+    """Cheaper runs have seen all of an output but this share of its deviation."""
+    if not data.guides:
+        return 1.0
+    design = np.column_stack([np.ones(len(data)), *(guide(data.x) for guide in data.guides)])
+    rest = data.y - design @ np.linalg.lstsq(design, data.y, rcond=None)[0]
+    return min(2 * rms(rest), 1) if len(data) > tuning.FEW else 1.0
+
+
 def posterior_of(
     function: TensorFunction,
     runs: Prepared,
@@ -67,7 +76,7 @@ def posterior_of(
     Unless they were measured on fresh points of the law, what the design cannot see is added to them.
     `process` is one already fitted to the runs of a single output.
     """
-    data, probes = runs.data.shuffled(rng), probes_of(law, tuning.LARGEST_MATRIX, rng)
+    data, probes = replace(runs.data, slopes=None).shuffled(rng), probes_of(law, tuning.LARGEST_MATRIX, rng)
     reduced = replace(
         function,
         offset=(function.offset - runs.units.offset) / runs.units.scale,
@@ -76,11 +85,12 @@ def posterior_of(
     # A linear smoother shrinks the noise at a run as much as it magnifies it when that run is left out.
     white = errors * np.minimum(data.rows(slice(tuning.MOST_REFINED_RUNS)).errors(reduced), tuning.WHITEST * errors)
     smooth, (inward, outward) = errors**2 - white, _components(data)
+    is_separate = len(errors) <= tuning.MOST_SEPARATE_OUTPUTS
     portions = outward + TINY * np.eye(len(outward), 1) * ~outward.any(axis=0)
     portions *= np.sqrt(smooth) / np.linalg.norm(portions, axis=0)
 
     def sources(k: int) -> Iterator[tuple[Source | None, np.ndarray]]:
-        own, shares = data.with_outputs(data.y @ inward[:, k]), inward[:, k] ** 2
+        own, shares = data.column(k) if is_separate else data.combined(inward[:, k]), inward[:, k] ** 2
         error = float(np.sqrt(errors**2 @ shares))
         part = replace(
             reduced,
@@ -92,7 +102,8 @@ def posterior_of(
         # Each run that the process is given stands for several, and is that much less noisy.
         noise_ratio = white @ shares * len(given.data) / len(data) / (smooth @ shares + TINY)
         yield Between.of(given, noise_ratio), portions[k]
-        yield None if is_measured else unseen_by(own, law, part, np.sqrt(white @ shares), rng), outward[k]
+        unseen = None if is_measured else unseen_by(own, law, part, np.sqrt(white @ shares), rng)
+        yield unseen, outward[k] * _unguided_share(own)
         yield Continuation.of(part, law, data.x[: tuning.SMALL_MATRIX]), outward[k]
 
     found = [(source, row) for k in range(len(outward)) for source, row in sources(k) if source]

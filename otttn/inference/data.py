@@ -1,27 +1,31 @@
-"""Runs of a model, and the same runs laid out for the kernels."""
+"""Runs of a model, with all that is known of them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from otttn.bases.basis import Basis
-from otttn.kernels.lanes import to_blocks
-from otttn.network.environment import Environment
+from otttn.inference.guides import Guide
+from otttn.inference.readings import Readings
 from otttn.network.function import TensorFunction
-from otttn.network.messages import Linearisation
-from otttn.network.tensor import Tensor
+
+_BY_RUN = ("x", "y", "weights", "noises", "counts", "slopes", "steps")
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
     """x is (runs, inputs) and y is (runs, outputs), in units of each output's deviation.
 
-    With its `weights`, which average one, the sample stands for the law. `noises` are the runs' noise
-    variances, up to a factor, and each run is the mean of `counts` replicates. `rounding` is the error that
-    floating-point storage has left in each output.
+    With its `weights`, which average one, the sample stands for the law. `noises` are the variances of the runs'
+    noise up to a factor, for all outputs or for each, and each run is the mean of `counts` replicates. `rounding`
+    is the error that floating-point storage has left in each output.
+
+    `slopes` are (runs, inputs, outputs), with NaN where unknown. `steps` are typical changes of each input at
+    each run, and over those a slope has `slope_noise` times the variance of a value's noise.
     """
 
     x: np.ndarray
@@ -30,6 +34,10 @@ class Data:
     rounding: np.ndarray | float = 0.0
     noises: np.ndarray | float = 1.0
     counts: np.ndarray | float = 1.0
+    slopes: np.ndarray | None = None
+    steps: np.ndarray | float = 1.0
+    slope_noise: float = 1.0
+    guides: Sequence[Guide] = ()
 
     def __len__(self) -> int:
         return len(self.x)
@@ -39,28 +47,75 @@ class Data:
         """Points where the model has not been run."""
         return Data(x, np.zeros((len(x), 1)), np.ones(len(x)) if weights is None else weights)
 
+    @cached_property
+    def readings(self) -> Readings:
+        return Readings.of(self.x, self.y, self.slopes, self.steps)
+
+    @property
+    def size(self) -> int:
+        """The number of values and slopes of an output."""
+        return len(self) if self.slopes is None else len(self.readings) // self.y.shape[1]
+
     @property
     def floor(self) -> float:
         """No fit can be more accurate."""
         return float(np.max(self.rounding))
 
     @property
+    def pooled_noises(self) -> np.ndarray | float:
+        return np.mean(self.noises, axis=1) if np.ndim(self.noises) == 2 else self.noises
+
+    @property
     def roots(self) -> np.ndarray:
-        """What least squares multiplies each residual by."""
-        return np.sqrt(self.weights / self.noises)
+        """What least squares multiplies each run's residual by."""
+        return np.sqrt(self.weights / self.pooled_noises)
+
+    @cached_property
+    def reading_roots(self) -> np.ndarray:
+        return self.roots[self.readings.runs] * np.where(self.readings.is_slope, self.slope_noise**-0.5, 1)
 
     def column(self, output: int) -> Data:
-        return replace(self, y=self.y[:, [output]], rounding=np.broadcast_to(self.rounding, self.y.shape[1])[output])
+        return replace(
+            self,
+            y=self.y[:, [output]],
+            rounding=np.broadcast_to(self.rounding, self.y.shape[1])[output],
+            noises=np.take(self.noises, output, axis=1) if np.ndim(self.noises) == 2 else self.noises,
+            slopes=_if_any(self.slopes, np.s_[..., [output]]),
+            guides=[guide.combined(np.eye(self.y.shape[1])[output]) for guide in self.guides],
+        )
+
+    def combined(self, direction: np.ndarray, centre: np.ndarray | float = 0.0) -> Data:
+        """One output, which is a weighted sum of these."""
+        return replace(
+            self,
+            y=(self.y - centre) @ direction[:, None],
+            noises=self.pooled_noises,
+            slopes=None if self.slopes is None else _if_any(self.slopes @ direction[:, None], ...),
+            guides=[guide.combined(direction) for guide in self.guides],
+        )
+
+    def inputs(self, kept: Sequence[int]) -> Data:
+        steps = np.broadcast_to(self.steps, self.x.shape)[:, kept]
+        return replace(self, x=self.x[:, kept], slopes=_if_any(self.slopes, np.s_[:, kept]), steps=steps, guides=())
 
     def rows(self, chosen: np.ndarray | slice) -> Data:
-        weights, *more = (np.broadcast_to(each, len(self))[chosen] for each in (self.weights, self.noises, self.counts))
-        return Data(self.x[chosen], self.y[chosen], weights / weights.mean(), self.rounding, *more)
+        own = {name: each[chosen] for name in _BY_RUN if np.ndim(each := getattr(self, name))}
+        own |= {"weights": own["weights"] / own["weights"].mean(), "slopes": _if_any(own.get("slopes"), ...)}
+        return replace(self, **own)
+
+    def first(self, size: int) -> Data:
+        """The first runs of one output, for as long as they have no more than so many values and slopes."""
+        return self.rows(slice(size if self.size <= max(size, len(self)) else max(self.readings.runs[size], 2)))
+
+    def thinned(self, most: int) -> Data:
+        """With the slopes of only as many of the first runs as leave so many for an output."""
+        if self.slopes is None:
+            return self
+        counts = np.cumsum(np.count_nonzero(~np.isnan(self.slopes), axis=1), axis=0)[:, None]
+        return replace(self, slopes=_if_any(np.where(counts <= most, self.slopes, np.nan), ...))
 
     def shuffled(self, rng: np.random.Generator) -> Data:
         return self.rows(rng.permutation(len(self)))
-
-    def with_outputs(self, y: np.ndarray) -> Data:
-        return replace(self, y=y.reshape(len(self), -1))
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return self.weights @ values / len(self)
@@ -70,60 +125,9 @@ class Data:
         return np.sqrt(self.mean((self.y - function(self.x)) ** 2))
 
 
+def _if_any(slopes: np.ndarray | None, part: Any) -> np.ndarray | None:
+    return None if slopes is None or np.isnan(slopes[part]).all() else slopes[part]
+
+
 def rms(values: np.ndarray) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
-
-
-class Observations:
-    """One scalar observation per run and output: <seed, tensor(features)> should equal the target.
-
-    The seed picks the output and carries the root of the run's weight, so solvers never see either.
-    """
-
-    def __init__(self, runs: Data, bases: Sequence[Basis]) -> None:
-        self.runs, self.bases = runs, list(bases)
-        outputs, roots = runs.y.shape[1], runs.roots[:, None]
-        self.seed = np.kron(roots, np.eye(outputs))
-        self.targets = (runs.y * roots).ravel()
-        self.count = len(self.targets)
-        self._features = [self._tabulated(index, basis) for index, basis in enumerate(bases)]
-        self._seed = to_blocks(self.seed)
-
-    def _tabulated(self, index: int, basis: Basis) -> np.ndarray:
-        return to_blocks(basis.values(np.repeat(self.runs.x[:, index], self.runs.y.shape[1])))
-
-    @property
-    def sizes(self) -> list[int]:
-        return [basis.size for basis in self.bases]
-
-    def environment(self, tensor: Tensor) -> Environment:
-        features = [
-            blocks if blocks.shape[1] == size else np.ascontiguousarray(blocks[:, :size])
-            for blocks, size in zip(self._features, tensor.sizes)
-        ]
-        return Environment(tensor, features, self._seed, self.count)
-
-    def linearisation(self, tensor: Tensor) -> Linearisation:
-        return Linearisation(tensor, self._features, self._seed, self.count)
-
-    def residuals(self, tensor: Tensor) -> np.ndarray:
-        return self.targets - self.environment(tensor).values()
-
-
-class NetworkModel:
-    """A network of one structure plus an intercept, on one sample, as a function of the flat coefficients."""
-
-    def __init__(self, data: Observations, tensor: Tensor) -> None:
-        self.network, self.count = data.linearisation(tensor), data.count
-        self._unit = data.seed.sum(axis=1)
-
-    def values(self, coefficients: np.ndarray) -> np.ndarray:
-        return self.network.values(coefficients) + coefficients[-1] * self._unit
-
-    def jacobian(self, coefficients: np.ndarray, live: np.ndarray) -> np.ndarray:
-        """The intercept, which comes last, is always live."""
-        self.network.move_to(coefficients)
-        chosen = np.flatnonzero(live)
-        rows = self.network.jacobian(np.append(chosen[:-1], 0), np.ones(len(chosen)))[:, : self.count]
-        rows[-1] = self._unit
-        return rows

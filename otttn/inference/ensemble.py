@@ -13,9 +13,10 @@ from scipy.linalg import blas
 from otttn.bases.measure import Measure
 from otttn.inference import tuning
 from otttn.inference.data import Data
+from otttn.inference.discord import check_gains, gains
 from otttn.inference.evidence import Evidence
+from otttn.inference.placing import Expansion, Placed
 from otttn.inference.powers import Inputs, Link
-from otttn.inference.process import tuning_part
 from otttn.inference.sampling import chain
 from otttn.inference.warped import Member, Warped, prior_for
 from otttn.kernels.radial import OPERATIONS
@@ -26,28 +27,41 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True, eq=False)
 class _Draw:
-    """A member, with its outputs' means and variances: at the runs when left out, then at the probes.
+    """A member's mean, with its outputs' means and variances: at the runs when left out, then at the probes.
 
-    `surprises` are the left-out residuals in deviations.
+    `surprises` are the left-out residuals in deviations, and `gains` tell whether slopes and values agree.
     """
 
-    member: Member
+    latent: Expansion
+    link: Link
     means: np.ndarray
     variances: np.ndarray
     surprises: np.ndarray
     noise: float
+    gains: np.ndarray | None
 
     @staticmethod
-    def of(member: Member, table: np.ndarray) -> _Draw:
-        probes, given, count = member.runs.like(table), member.given, len(member.latent)
-        cross, alone = probes.covariances(member.runs), given.left_out_variances
-        explained = np.sum(blas.dtrmm(1.0, given.whitening, cross.T, lower=1) ** 2, axis=0)
-        means = np.append(member.latent - given.left_out, probes.mean + cross @ given.dual)
-        variances = np.append(alone, np.maximum(probes.variances - explained, 0) + probes.noises) + TINY
-        low, middle, high = member.outputs(means + np.outer([-1, 0, 1], np.sqrt(given.amplitude * variances)))
-        spreads = ((high - low) / 2) ** 2
-        noise = float(np.mean((spreads / variances)[count:] * probes.noises))
-        return _Draw(member, middle, spreads, given.dual * np.sqrt(alone / given.amplitude), noise)
+    def of(model: Warped, normals: np.ndarray, table: np.ndarray) -> _Draw:
+        member, readings, count = Member(model, normals), model.data.readings, len(model.data)
+        given, parameters = member.given, member.runs.parameters
+        misses, alone = given.left_out_by_run(readings)
+        means, variances, noises = [member.latent[readings.values] - misses], [alone], []
+        for part in np.array_split(table, 1 + len(table) * len(readings) // tuning.LARGEST_MATRIX**2):
+            cross = member.runs.covariances(probes := Placed(part, parameters))
+            explained = np.sum(blas.dtrmm(1.0, given.whitening, cross.T, lower=1) ** 2, axis=0)
+            means.append(probes.mean + cross @ given.dual)
+            variances.append(np.maximum(probes.variances - explained, 0) + probes.noises)
+            noises.append(probes.noises)
+        latent = np.concatenate(variances) + TINY
+        deviations = np.outer([-1, 0, 1], np.sqrt(given.amplitude * latent))
+        low, middle, high = model.link.outputs(np.concatenate(means) + deviations, parameters["link"])
+        spreads, surprises = ((high - low) / 2) ** 2, misses / np.sqrt(alone * given.amplitude)
+        noise = float(np.mean((spreads / latent)[count:] * np.concatenate(noises)))
+        agreement = None if model.data.slopes is None else gains(given, member.latent, readings)
+        return _Draw(member.runs.expansion(given.dual), model.link, middle, spreads, surprises, noise, agreement)
+
+    def __call__(self, table: np.ndarray) -> np.ndarray:
+        return self.link.outputs(self.latent(table), self.latent.parameters["link"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,31 +82,56 @@ class Ensemble:
     @property
     def order(self) -> list[int]:
         """The inputs, from the one along which the output varies most."""
-        return np.argsort(-self.weights @ [draw.member.runs.parameters["trend"][0] for draw in self.draws]).tolist()
+        sizes = self.weights @ [draw.latent.parameters["trend"][0] for draw in self.draws]
+        return np.argsort(-sizes[: self.data.x.shape[1]]).tolist()
 
     @property
     def cost(self) -> int:
         """The arithmetic of one value."""
-        return len(self.draws) * len(self.data) * (self.data.x.shape[1] + OPERATIONS)
+        return len(self.draws) * len(self.draws[0].latent.centres[0].z) * (self.data.x.shape[1] + OPERATIONS)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         tables = np.array_split(self.inputs(x), 1 + x.size // (tuning.FEW * tuning.LARGEST_MATRIX))
-        return np.concatenate([self.weights @ [draw.member(table) for draw in self.draws] for table in tables])
+        return np.concatenate([self._values(table) for table in tables])
+
+    def _values(self, table: np.ndarray) -> np.ndarray:
+        return self.weights @ [draw(table) for draw in self.draws]
+
+    @cached_property
+    def guide_slopes(self) -> np.ndarray:
+        """Of the output in each guide's prediction, as (guides, runs)."""
+        x, slopes = self.data.x, np.empty((self.inputs.guides, len(self.data)))
+        for row, guide, unit in zip(slopes, self.data.guides, np.eye(len(slopes))):
+            shift = tuning.INVISIBLE * np.std(guide(x)) + TINY
+            after, before = (self._values(self.inputs(x, side * shift * unit)) for side in (1, -1))
+            row[:] = (after - before) / (2 * shift)
+        return slopes
+
+    @cached_property
+    def _spreads(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The mean, the variance within a draw and that between draws: at the runs when left out, then at the probes."""
+        means = np.array([draw.means for draw in self.draws])
+        centre = self.weights @ means
+        return centre, self.weights @ [draw.variances for draw in self.draws], self.weights @ (means - centre) ** 2
 
     @property
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        centre, within, between = self._spreads
+        return centre, within + between
+
+    @cached_property
     def evidence(self) -> Evidence:
         """A run that had much say in the parameters surprises the draws unequally, and its residual is too small."""
-        count, weights, draws = len(self.data), self.weights, self.draws
-        means = np.array([draw.means for draw in draws])
+        count, draws, (centre, within, between) = len(self.data), self.draws, self._spreads
         influences = np.minimum(np.var([draw.surprises for draw in draws], axis=0, ddof=1), 2)
-        centre, noise = weights @ means, float(weights @ [draw.noise for draw in draws])
+        noise, apart = float(self.weights @ [draw.noise for draw in draws]), between[count:]
         left_out = (self.data.y[:, 0] - centre[:count]) * (1 + influences) * np.sqrt(self.data.weights)
-        apart = weights @ (means - centre)[:, count:] ** 2
-        variances = np.maximum(weights @ [draw.variances[count:] for draw in draws] - noise, 0) + apart
+        variances = np.maximum(within[count:] - noise, 0) + apart
         # What lies far past the runs no candidate can know, so it counts in the estimate but not in the score.
         near = np.minimum(variances, np.mean(left_out**2) * tuning.FAR_BEHIND**2)
         rivalry = float(np.sqrt(self.probes.mean(np.maximum(apart, variances - near))))
-        return Evidence(left_out, near, noise, tuned=float(influences.sum()), rivalry=rivalry)
+        reliances = np.mean(self.guide_slopes**2, axis=1)
+        return Evidence(left_out, near, noise, tuned=float(influences.sum()), rivalry=rivalry, reliances=reliances)
 
 
 def _spaced(items: Sequence[Item], count: int) -> list[Item]:
@@ -107,17 +146,21 @@ def fit_ensemble(
     Few runs are cheap, and leave a chain free to roam. Each process is then given all the runs, and each
     chain keeps as many draws as its own evidence earns it.
     """
-    inputs, link, most = Inputs(measures), Link(data.y[:, 0], rng), len(tuning_part(data))
-    prior, table = prior_for(inputs.plain, link, most), inputs(probes.x)
+    data = data.thinned(2 * tuning.LARGEST_MATRIX - len(data))
+    inputs, link = Inputs(measures, data.guides, data.x), Link(data.y[:, 0])
+    most = data.first(2 * tuning.SMALL_MATRIX).size
+    prior, table = prior_for(inputs, link, most, data.slopes is not None), inputs(probes.x)
     counts = [most >> halvings for halvings in (2, 1) if most >> halvings > tuning.MINOR * tuning.SMALL_MATRIX] + [most]
     steps = round(tuning.CHAIN_STEPS * (effort / len(counts)) ** 0.5)
     paths = [[start] for start in rng.standard_normal((2 + (effort > 0.5), prior.size)) / 2]
     for count in counts:
-        density = Warped(inputs, link, prior, data.rows(slice(count)))
+        density = Warped(inputs, link, prior, data.first(count), rng)
         paths = [chain(density, path[-1], steps, tuning.CHAIN_SLACK * count, rng) for path in paths]
     size = max(tuning.TRIES, round(tuning.DRAWS * (effort * min(tuning.SMALL_MATRIX / 2 / len(data), 1)) ** 0.5))
-    model, settled = Warped(inputs, link, prior, data), round(tuning.MINOR * steps)
-    chains = [[_Draw.of(Member(model, place), table) for place in _spaced(path[settled:], size)] for path in paths]
+    model, settled = Warped(inputs, link, prior, data, rng), round(tuning.MINOR * steps)
+    chains = [[_Draw.of(model, place, table) for place in _spaced(path[settled:], size)] for path in paths]
+    if data.slopes is not None:
+        check_gains([draw.gains for own in chains for draw in own])
     alone = [Ensemble(inputs, own, data, probes).evidence for own in chains]
     squares = np.array([np.mean(own.left_out**2) + probes.mean(own.variances) + own.noise + TINY for own in alone])
     shares = (squares.min() / squares) ** 2

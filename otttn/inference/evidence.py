@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from otttn.inference import tuning
 class Evidence:
     """Leave-one-out residuals, each times the root of its run's weight, and posterior variances at the probes.
 
-    `chosen` counts the coefficients that were picked on the runs and `tuned` the smooth parameters
-    that they had a say in. `checked` is an error from whole refits.
+    `chosen` counts the coefficients that were picked on the runs, each for the share of a run that it takes
+    to fix one, and `tuned` the smooth parameters that they had a say in.
+    `checked` is an error from whole refits.
     `gap` is the distance of a copy from the model that all this is about, and `rivalry` that of a
-    function from others that the runs like nearly as well.
+    function from others that the runs like nearly as well. `reliances` are its mean square slopes in the guides.
     """
 
     left_out: np.ndarray
@@ -27,6 +28,7 @@ class Evidence:
     checked: float = 0.0
     gap: float = 0.0
     rivalry: float = 0.0
+    reliances: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     @property
     def scale(self) -> float:

@@ -7,15 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from otttn.inference import tuning
-from otttn.inference.data import Data, NetworkModel
+from otttn.inference.data import Data
 from otttn.inference.graded_prior import GradedPrior
+from otttn.inference.observations import NetworkModel
 from otttn.linear.precision import FAINT, ROUNDING, TINY
 from otttn.linear.ridge import Ridge
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Coefficients with their linearised posterior. `variances` and `doubts` are for the `live` ones."""
+    """Coefficients with their linearised posterior. `variances` and `doubts` are for the `live` ones.
+
+    `left_out` is for each run's value, and `spare` is one minus each reading's leverage.
+    """
 
     coefficients: np.ndarray
     noise: float
@@ -24,6 +28,7 @@ class Solution:
     freedom: float
     residuals: np.ndarray
     left_out: np.ndarray
+    spare: np.ndarray
     ridge: Ridge
     doubts: np.ndarray
     work: float
@@ -46,7 +51,7 @@ class Solution:
 class _Descent:
     def __init__(self, model: NetworkModel, prior: GradedPrior, data: Data, start: np.ndarray, noise: float) -> None:
         self.model, self.prior, self.coefficients = model, prior, start.copy()
-        self.targets = data.y[:, 0] * data.roots
+        self.readings, self.targets = data.readings, data.readings.targets * data.reading_roots
         self.floor = (tuning.NEGLIGIBLE * ROUNDING) ** 2 * max(float(np.mean(self.targets**2)), 1.0) + data.floor**2
         self.noise, self.damping, self.work = max(noise, self.floor), 0.0, 0.0
         resolution = self.noise / (np.sum(model.jacobian(start, np.ones(len(start), dtype=bool)) ** 2, axis=1) + TINY)
@@ -135,7 +140,9 @@ class _Descent:
         freedoms = ridge.sample_freedoms()
         # Leave-one-out holds at the optimum, so what one more step would remove is not magnified.
         pending = (ridge.step(self.residuals / deviation, self.coefficients[self.live] / roots) * roots) @ jacobian
-        left_out = (self.residuals - pending) / np.maximum(freedoms, tuning.FINEST) + pending
+        left_out = self.readings.left_out(
+            self.residuals - pending, np.maximum(freedoms, tuning.FINEST), ridge.sample_block
+        )[0]
         return Solution(
             self.coefficients,
             self.noise,
@@ -143,7 +150,8 @@ class _Descent:
             variances,
             float(np.sum(1 - freedoms)),
             self.residuals,
-            left_out,
+            left_out + pending[self.readings.values],
+            freedoms,
             ridge,
             self._doubts()[self.live],
             self.work,

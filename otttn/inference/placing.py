@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from otttn.kernels.radial import add_radial, sum_radial, weigh_radial
 
 
 @dataclass(frozen=True, eq=False)
-class _Radial:
+class Radial:
     """Points as one radial part sees them, in coordinates where its longest length is one."""
 
     z: np.ndarray
@@ -30,6 +30,23 @@ class _Radial:
     def partner(self) -> np.ndarray:
         """Its product with an `extended` point is minus half their squared distance."""
         return np.ascontiguousarray(self.extended[:, [*range(self.z.shape[1]), -1, -2]])
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """The mean of a process given its runs. The amplitudes of the centres hold their weights."""
+
+    parameters: Parameters
+    trend: np.ndarray
+    centres: list[Radial]
+
+    def __call__(self, table: np.ndarray) -> np.ndarray:
+        points = Placed(table, self.parameters)
+        values = points.mean + points.trend @ self.trend
+        for own, centres in zip(points.parts, self.centres):
+            sums = sum_radial(to_blocks(own.extended), centres.partner, own.decay, centres.amplitudes)
+            values += own.amplitudes * from_blocks(sums, len(values))[:, 0]
+        return values
 
 
 class Placed:
@@ -54,24 +71,22 @@ class Placed:
         amplitudes = np.exp(parameters["levels"][:, None] + tuning.SCALE_SPREAD * self._tilt)
         first, second = self.u * np.exp(parameters["rates"])[:, None]
         places = np.hstack([first, self._layer @ parameters["directions"]]), second
-        self.parts = [_Radial(*each) for each in zip(places, amplitudes, np.exp(parameters["decays"]))]
-        self.noises = (np.exp(parameters["nugget"]) * amplitudes[0]) ** 2
+        self.parts = [Radial(*each) for each in zip(places, amplitudes, np.exp(parameters["decays"]))]
+        self.noises = (np.exp(parameters["nugget"][-1]) * amplitudes[0]) ** 2
 
-    def like(self, table: np.ndarray) -> Placed:
-        return Placed(table, self.parameters)
+    def gram(self) -> np.ndarray:
+        return self.covariances(self)
 
-    def covariances(self, other: Placed) -> np.ndarray:
-        total = self.trend @ other.trend.T
-        for own, others in zip(self.parts, other.parts):
-            add_radial(total, own.extended @ others.partner.T, own.decay, own.amplitudes, others.amplitudes)
+    def covariances(self, points: Placed) -> np.ndarray:
+        """With a row for each of those points."""
+        total = points.trend @ self.trend.T
+        for other, own in zip(points.parts, self.parts):
+            add_radial(total, other.extended @ own.partner.T, own.decay, other.amplitudes, own.amplitudes)
         return total
 
-    def fitted(self, runs: Placed, dual: np.ndarray) -> np.ndarray:
-        values = self.mean + self.trend @ (dual @ runs.trend)
-        for own, others in zip(self.parts, runs.parts):
-            sums = sum_radial(to_blocks(own.extended), others.partner, own.decay, dual * others.amplitudes)
-            values += own.amplitudes * from_blocks(sums, len(values))[:, 0]
-        return values
+    def expansion(self, dual: np.ndarray) -> Expansion:
+        centres = [replace(part, amplitudes=dual * part.amplitudes) for part in self.parts]
+        return Expansion(self.parameters, dual @ self.trend, centres)
 
     @property
     def variances(self) -> np.ndarray:
@@ -83,25 +98,36 @@ class Placed:
 
         They are those of its covariances times its column of the weights, plus its mean times its pull.
         """
-        size, planes, by_trend = self.u.shape[1], self.parameters["planes"], weights.T @ self.trend
         by_z, totals = [], []
         for part in self.parts:
             moving = part.extended @ part.partner.T
             totals.append(weigh_radial(weights, moving, part.decay, part.amplitudes) * part.amplitudes)
             sums = moving.T @ part.extended
             by_z.append((sums[:, :-2] - sums[:, -1:] * part.z) * part.amplitudes[:, None])
+        (by_levels, by_decays), by_noise = np.transpose(totals, (1, 2, 0)), weights.diagonal() * self.noises
+        by_levels[:, 0] += by_noise
+        nuggets = np.outer(by_noise, np.eye(len(self.parameters["nugget"]))[-1])
+        return self.pulled_back(by_z, by_levels, by_decays, weights.T @ self.trend, pull) | {"nugget": nuggets}
+
+    def pulled_back(
+        self,
+        by_z: list[np.ndarray],
+        by_levels: np.ndarray,
+        by_decays: np.ndarray,
+        by_trend: np.ndarray,
+        pull: np.ndarray,
+    ) -> Parameters:
+        """From slopes in each part's coordinates, log amplitude and log decay, in the trend and in the mean."""
+        size, planes = self.u.shape[1], self.parameters["planes"]
         by_rates = np.array([own[:, :size] for own in by_z]) * np.exp(self.parameters["rates"])[:, None]
         by_u, by_ridges = np.hsplit(by_z[0][:, size:] @ self.parameters["directions"].T, [size])
         by_ridges += pull[:, None]
         by_heights = by_ridges * self._by_heights
         by_u += by_rates.sum(axis=0) + by_trend[:, :size] * self._sizes[0]
         by_u += np.sum(by_heights @ planes[:, :-1].swapaxes(1, 2), axis=0)
-        (by_levels, by_decays), by_noise = np.transpose(totals, (1, 2, 0)), weights.diagonal() * self.noises
-        by_levels[:, 0] += by_noise
         return {
             "bends": by_u * self._by_bends,
             "trend": (by_trend * self.trend)[:, :-1],
-            "nugget": by_noise,
             "rates": np.hstack(by_rates * self.u),
             "decays": by_decays / 2,
             "levels": by_levels,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from otttn.inference import tuning
+from otttn.inference.noise import NoiseShape
 from otttn.inference.sources import Source
 from otttn.inference.unseen import Unseen
 from otttn.network.function import TensorFunction
@@ -22,7 +23,7 @@ class Posterior:
     """model = mean + scale * (the sum of each source times its row of `loadings`), and a run adds white `noise`.
 
     All variances are in units of each output's `scale`, whose square may overflow. `masses` are the
-    sources' variances under the law, and `totals` the outputs'.
+    sources' variances under the law, and `totals` the outputs'. The noise of an output in `shapes` varies.
     """
 
     mean: TensorFunction
@@ -32,6 +33,7 @@ class Posterior:
     masses: np.ndarray
     noise: np.ndarray
     totals: np.ndarray
+    shapes: Mapping[int, NoiseShape] = field(default_factory=dict)
 
     @property
     def spreads(self) -> np.ndarray:
@@ -46,6 +48,13 @@ class Posterior:
     def variances(self, x: np.ndarray) -> np.ndarray:
         """(points, outputs), without the noise."""
         return np.column_stack([_in_parts(source.variances, x) for source in self.sources]) @ self.loadings**2
+
+    def noise_shapes(self, x: np.ndarray) -> np.ndarray:
+        """The factors on each output's noise, as (points, outputs)."""
+        factors = np.ones((len(x), len(self.noise)))
+        for output, shape in self.shapes.items():
+            factors[:, output] = shape(x, self.mean(x)[:, output])
+        return factors
 
     def covariances(self, x: np.ndarray) -> np.ndarray:
         """Between the points, summed over the outputs."""
@@ -70,7 +79,8 @@ class Posterior:
         kept = np.flatnonzero(self.loadings[:, chosen].any(axis=1)).tolist() or [0]
         sources, loadings = [self.sources[k] for k in kept], self.loadings[np.ix_(kept, chosen)]
         variances = self.masses[kept], self.noise[chosen], self.totals[chosen]
-        return Posterior(self.mean.marginal(chosen), self.scale[chosen], sources, loadings, *variances)
+        shapes = {place: self.shapes[output] for place, output in enumerate(chosen) if output in self.shapes}
+        return Posterior(self.mean.marginal(chosen), self.scale[chosen], sources, loadings, *variances, shapes)
 
     def widened(self) -> Posterior:
         """For intervals. The size of the unseen is only extrapolated, and may be several times off."""

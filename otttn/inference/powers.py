@@ -7,13 +7,16 @@ and are then bent exponentially: a bend of zero leaves the logarithm, and one of
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermevander
 
 from otttn.bases import families
 from otttn.bases.basis import polynomials
 from otttn.bases.measure import Measure
 from otttn.inference import tuning
+from otttn.inference.guides import Guide
 from otttn.kernels.machine import LOGARITHM
 from otttn.linear.precision import FAINT, ROUNDING, TINY
 
@@ -29,9 +32,12 @@ def bent(scores: np.ndarray, bends: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 class Inputs:
-    """What no parameter changes: the scores of points, and a few bounded polynomials of each."""
+    """What no parameter changes: the scores of points, and a few bounded polynomials of each.
 
-    def __init__(self, measures: Sequence[Measure]) -> None:
+    The prediction of each of the `guides` counts as one more input, scored as an output would be at the runs `x`.
+    """
+
+    def __init__(self, measures: Sequence[Measure], guides: Sequence[Guide] = (), x: Any = None) -> None:
         physical = [families.physical_coordinate(measure) for measure in measures]
         self._coordinates = [families.standardised(*each) for each in zip(measures, physical)]
         self._bases = [
@@ -39,31 +45,48 @@ class Inputs:
             for measure in measures
         ]
         warps = [coordinate.warps for coordinate in self._coordinates]
-        self.plain = np.array([(own[0].kind == LOGARITHM) / own[-1].scale for own in warps])
+        self._guides = [(guide, Link(guide(x))) for guide in guides]
+        plain = [(own[0].kind == LOGARITHM) / own[-1].scale for own in warps]
+        self.plain, self.guides = np.array(plain + [link.plain for _, link in self._guides]), len(guides)
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        """As (points, degrees from one, inputs), with the scores in place of the first degree."""
-        table = np.zeros((len(x), tuning.LOW_DEGREE + 1, x.shape[1]))
+    def __call__(self, x: np.ndarray, shifts: np.ndarray | float = 0.0) -> np.ndarray:
+        """As (points, degrees from one, inputs), with the scores in place of the first degree.
+
+        `shifts` are added to the guides' predictions.
+        """
+        table = np.zeros((len(x), tuning.LOW_DEGREE + 1, len(self.plain)))
         for index, (coordinate, basis, column) in enumerate(zip(self._coordinates, self._bases, x.T)):
             table[:, : basis.size - 1, index] = basis.values(column)[:, 1:]
             table[:, 0, index] = coordinate(column)
+        for index, (guide, link) in enumerate(self._guides, x.shape[1]):
+            scores = link.scores(guide(x) + np.broadcast_to(shifts, self.guides)[index - x.shape[1]])
+            table[:, :, index] = hermevander(tuning.DOUBT * np.tanh(scores / tuning.DOUBT), table.shape[1])[:, 1:]
+            table[:, :, index] /= np.sqrt(np.cumprod(np.arange(table.shape[1]) + 1))
+            table[:, 0, index] = scores
         return table
 
 
 class Link:
-    """Between an output and its bent scores. `scores` are those of the runs, and `scatter` a noise to blur them."""
+    """Between an output and its bent scores, which are standard at the runs' outputs `y`."""
 
-    def __init__(self, y: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(self, y: np.ndarray) -> None:
         self._sign = float(np.sign(y[0]) * np.all(y * np.sign(y[0]) > 0))
         raw = np.log(np.abs(y)) if self._sign else y
         self._centre, self._spread = raw.mean(), raw.std() + TINY
         # A heavy tail goes far past the runs, and no draw would show what a nearer end cut off.
         reach = np.ptp(raw) * (0.5 if self._sign else tuning.DOUBT)
         self._ends, self.plain = (raw.min() - reach, raw.max() + reach), abs(self._sign) * self._spread
-        self.scores, self.scatter = (raw - self._centre) / self._spread, rng.standard_normal(len(y))
         # Runs on a plateau would reward any bend that stretches it, and the bend's pole would then rule the tail.
         is_flat = np.unique(y, return_counts=True)[1].max() > tuning.NEGLIGIBLE * len(y) + 1
         self.doubt = FAINT if is_flat else 2 * tuning.LEAST_BEND
+
+    def scores(self, y: np.ndarray) -> np.ndarray:
+        raw = np.log(np.maximum(self._sign * y, np.exp(2 * self._ends[0] - self._centre) + TINY)) if self._sign else y
+        return (raw - self._centre) / self._spread
+
+    def slopes(self, y: np.ndarray) -> np.ndarray:
+        """Of the scores."""
+        return (1 / y if self._sign else np.ones(len(y))) / self._spread
 
     def outputs(self, latent: np.ndarray, bend: np.ndarray) -> np.ndarray:
         """A power can end in a pole, so they go only so far past the runs'."""

@@ -8,10 +8,11 @@ import numpy as np
 import scipy
 from scipy.special import ndtri
 
+from otttn.bases.families import physical_coordinate, standardised
 from otttn.bases.law import InputLaw
 from otttn.inference import tuning
 from otttn.inference.data import Data
-from otttn.linear.precision import EPSILON, FAINT
+from otttn.linear.precision import EPSILON, FAINT, TINY
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Units:
 
     def reduced(self, data: Data) -> Data:
         rounding = EPSILON / 2 * np.abs(self.offset / self.scale) * np.any(data.y != self.offset, axis=0)
-        return replace(data, y=(data.y - self.offset) / self.scale, rounding=rounding)
+        slopes = None if data.slopes is None else data.slopes / self.scale
+        return replace(data, y=(data.y - self.offset) / self.scale, rounding=rounding, slopes=slopes)
 
 
 def normal_scores(law: InputLaw, x: np.ndarray) -> np.ndarray:
@@ -61,26 +63,65 @@ def twins(scores: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """`scatter` is each output's variance among twins, which the merged runs no longer show."""
+    """`scatter` is each output's variance among twins, which the merged runs no longer show but those `unmerged` do.
+
+    `stated` is the mean variance of each output's noise, if the runs came with theirs.
+    """
 
     data: Data
     units: Units
     scatter: np.ndarray
+    unmerged: Data
+    stated: np.ndarray | None
+
+
+def relative(variances: np.ndarray) -> np.ndarray:
+    """Over each output's mean. No run may count for so much more than the others that they say nothing."""
+    return np.maximum((variances + TINY) / (variances.mean(axis=0) + TINY), tuning.QUIET)
+
+
+def _with_steps(data: Data, law: InputLaw) -> Data:
+    """A step is a deviation of the input, or of its logarithm. Between discrete levels no slope is wanted."""
+    if data.slopes is None:
+        return data
+    scores = [standardised(measure, physical_coordinate(measure)) for measure in law.marginals]
+    rates = np.column_stack([np.abs(own.jet(column)[1]) for own, column in zip(scores, data.x.T)])
+    is_usable = (rates > 0) & [not measure.is_discrete for measure in law.marginals]
+    slopes = np.where(is_usable[..., None], data.slopes, np.nan)
+    return replace(data, slopes=slopes, steps=1 / np.where(is_usable, rates, 1)).rows(slice(None))
+
+
+def _merged(data: Data, scores: np.ndarray, first: np.ndarray) -> tuple[Data, np.ndarray]:
+    """Each run with the mean of its twins, and the variance about that."""
+    # A difference that the distance between two twins can explain is no noise, and is not averaged.
+    shifts, distances = data.y - data.y[first], np.linalg.norm(scores - scores[first], axis=1, keepdims=True)
+    shifts *= np.abs(shifts) > distances * tuning.STEEPEST
+    members = scipy.sparse.csr_array((data.weights, (first, np.arange(len(data)))), (len(data), len(data)))
+
+    def averaged(table: np.ndarray) -> np.ndarray:
+        flat = table.reshape(len(data), -1)
+        with np.errstate(invalid="ignore"):
+            return ((members @ np.nan_to_num(flat)) / (members @ ~np.isnan(flat)))[first].reshape(table.shape)
+
+    means, slopes = averaged(shifts), None if data.slopes is None else averaged(data.slopes)
+    weights, counts = members.sum(axis=1), np.bincount(first, minlength=len(data))
+    noises = averaged(np.asarray(data.noises)) if np.ndim(data.noises) else data.noises
+    merged = replace(data, y=data.y + means, weights=weights, counts=counts, noises=noises, slopes=slopes)
+    return merged, data.mean((shifts - means) ** 2)
 
 
 def prepared(raw: Data, law: InputLaw, units: Units | None = None) -> Prepared:
-    """Twins become one run, since each would vouch for the other when it is left out."""
+    """Twins become one run, since each would vouch for the other when it is left out.
+
+    Any noises of the raw runs are variances in their own units, as (runs, outputs).
+    """
     raw = raw.rows(np.flatnonzero(raw.weights > 0))
     units = units or Units.of(raw.y, raw.weights)
-    data, scores = units.reduced(raw), normal_scores(law, raw.x)
-    first = twins(scores)
-    kept, scatter = np.unique(first), np.zeros(data.y.shape[1])
-    if len(kept) < len(data):
-        # A difference that the distance between two twins can explain is no noise, and is not averaged.
-        shifts, distances = data.y - data.y[first], np.linalg.norm(scores - scores[first], axis=1, keepdims=True)
-        shifts *= np.abs(shifts) > distances * tuning.STEEPEST
-        weights = np.bincount(first, data.weights, len(data))
-        means = np.column_stack([np.bincount(first, data.weights * each)[first] / weights[first] for each in shifts.T])
-        scatter = data.mean((shifts - means) ** 2)
-        data = replace(data, y=data.y + means, weights=weights, counts=np.bincount(first, minlength=len(data)))
-    return Prepared(data.rows(kept), units, scatter)
+    data, scores = _with_steps(units.reduced(raw), law), normal_scores(law, raw.x)
+    stated, first = None, twins(scores)
+    if np.ndim(raw.noises):
+        variances = raw.noises / units.scale / units.scale
+        data, stated = replace(data, noises=relative(variances)), variances.mean(axis=0)
+    kept = np.unique(first)
+    merged, scatter = _merged(data, scores, first) if len(kept) < len(data) else (data, np.zeros(data.y.shape[1]))
+    return Prepared(merged.rows(kept), units, scatter, data, stated)

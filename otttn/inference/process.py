@@ -13,6 +13,7 @@ from scipy.linalg import blas, lapack
 from otttn.inference import tuning
 from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.data import Data
+from otttn.inference.readings import Readings
 from otttn.linear.factorisations import cholesky, invert_lower, solve_factored
 from otttn.linear.precision import FAINT, ROUNDING, TINY
 
@@ -24,7 +25,7 @@ class Conditioned:
     """
 
     def __init__(self, matrix: np.ndarray, targets: np.ndarray) -> None:
-        self.factor = cholesky(matrix)
+        self.factor, self.targets = cholesky(matrix), targets
         self.dual = solve_factored(self.factor, targets)
         self.amplitude = float(targets @ self.dual) / len(targets) + TINY
         self.cost = len(targets) / 2 * np.log(self.amplitude) + np.log(self.factor.diagonal()).sum()
@@ -41,6 +42,11 @@ class Conditioned:
     @property
     def left_out(self) -> np.ndarray:
         return self.dual * self.left_out_variances
+
+    def left_out_by_run(self, readings: Readings) -> tuple[np.ndarray, np.ndarray]:
+        """The values' residuals and variances."""
+        root = self.whitening
+        return readings.left_out(self.dual, 1 / self.left_out_variances, lambda rows: root[:, rows].T @ root[:, rows])
 
     def half_slope(self) -> np.ndarray:
         """Of the cost, in the matrix: one triangle, which gives the same sums against a symmetric change."""

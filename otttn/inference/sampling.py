@@ -24,7 +24,7 @@ class State:
     cost: float
     gradient: np.ndarray
     curvature: Callable[[np.random.Generator], np.ndarray]
-    blur: Callable[[], float]
+    blur: Callable[[], np.ndarray]
 
 
 def _unit(vector: np.ndarray) -> np.ndarray:

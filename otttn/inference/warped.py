@@ -10,20 +10,25 @@ from __future__ import annotations
 import numpy as np
 
 from otttn.inference import tuning
-from otttn.inference.data import Data, rms
-from otttn.inference.hierarchy import Hierarchy
+from otttn.inference.data import Data
+from otttn.inference.hierarchy import Hierarchy, Parameters
 from otttn.inference.placing import Placed
 from otttn.inference.powers import Inputs, Link, bent
 from otttn.inference.process import Conditioned
 from otttn.inference.sampling import State
+from otttn.inference.sloped import Sloped, end_points
 from otttn.linear.precision import ROUNDING
 
 
-def prior_for(plain: np.ndarray, link: Link, runs: int) -> Hierarchy:
-    """One relevance per input scales all that it does, and the inputs lean together towards logarithms or not."""
-    size, spread, room = len(plain), tuning.SCALE_SPREAD, 1 + int(runs / (2 * len(plain)))
+def prior_for(inputs: Inputs, link: Link, readings: int, has_slopes: bool) -> Hierarchy:
+    """One relevance per input scales all that it does, and the inputs lean together towards logarithms or not.
+
+    A guide bends like the output, and its trend may dwarf all the rest.
+    """
+    plain, size, spread = inputs.plain, len(inputs.plain), tuning.SCALE_SPREAD
+    room, is_guide = 1 + readings // (2 * size), (np.arange(size) >= size - inputs.guides)[:, None]
     count, ridges = min(size, room, tuning.MOST_DIRECTIONS), min(room, tuning.MOST_RIDGES)
-    prior = Hierarchy((size + ridges + 2) * (count + ridges * tuning.PLANES + tuning.FEW))
+    prior = Hierarchy((size + ridges + 2) * (count + ridges * tuning.PLANES + tuning.FEW + 1))
     fixed, normal, vanishing = prior.fixed, prior.normal, prior.vanishing
 
     def scale(doubt: float = 1.0) -> np.ndarray:
@@ -31,12 +36,20 @@ def prior_for(plain: np.ndarray, link: Link, runs: int) -> Hierarchy:
         return spread * (doubt * normal() - fixed(1.0))
 
     relevance, degrees = vanishing(size) - fixed(np.log(size) / 2), np.arange(tuning.LOW_DEGREE + 1)[:, None, None]
-    leaning, bends = (fixed(1.0) + normal()) / 2, fixed(np.log((plain + tuning.LEAST_BEND) / 2))
-    prior.define("bends", plain[:, None] * leaning, bends + normal())
-    prior.define("link", link.plain * (fixed(0.5) + normal()), fixed(np.log(link.doubt)))
-    falls = scale(0.5) - fixed(1.0) + spread / 2 * normal(size)
-    prior.define("trend", relevance + scale() + normal(size) / 2 + degrees * falls)
-    prior.define("nugget", 2 * vanishing() - fixed(tuning.FEW / 2))
+    leaning, bends = (fixed(1.0) + normal()) / 2, fixed(np.log((plain + tuning.LEAST_BEND) / 2)) + normal()
+    power, bend = fixed(0.5) + normal(), link.doubt * normal()
+    centres = np.where(is_guide, plain[:, None] * power + bend, plain[:, None] * leaning)
+    prior.define("bends", centres, bends - is_guide * fixed(spread))
+    prior.define("link", link.plain * power + bend)
+    falls, sizes = scale(0.5) - fixed(1.0) + spread / 2 * normal(size), relevance + scale() + normal(size) / 2
+    dwarfing = -scale() if inputs.guides else fixed(0.0)
+    if inputs.guides:
+        sizes = np.where(is_guide, dwarfing + vanishing(size), sizes)
+    prior.define("trend", sizes + degrees * falls)
+    nuggets = [2 * vanishing()]
+    if has_slopes:
+        nuggets[:0] = (2 * vanishing() + relevance / 2 + spread / 2 * normal(size))[: size - inputs.guides]
+    prior.define("nugget", np.array(nuggets) - fixed(tuning.FEW / 2))
     prior.define("rates", np.array([relevance + scale() + own * normal(size) for own in (0.5, spread / 2)]))
     prior.define("decays", tuning.LOG_SPREAD * (vanishing(2) - fixed(1.0)))
     prior.define("levels", np.array([fixed(0.0), scale()]))
@@ -44,45 +57,48 @@ def prior_for(plain: np.ndarray, link: Link, runs: int) -> Hierarchy:
     prior.define("directions", log_spread=np.vstack([relevance, fixed(np.zeros(ridges))])[:, None] + strengths)
     prior.define("tilt", log_spread=relevance + scale(0.5) - fixed(spread))
     widths = spread * (normal(ridges) - fixed(1.0))
-    prior.define("widths", widths)
+    prior.define("widths", widths - dwarfing)
     steepness = np.vstack([relevance, fixed(0.0)])[:, None] + (normal(ridges) - fixed(1.0)) / 2 - widths
     prior.define("planes", log_spread=np.array([steepness] * tuning.PLANES))
     return prior
 
 
 class Member:
-    """The process under one draw of its parameters, given the runs."""
+    """The process under one draw of its parameters, given the runs. Rows are their readings."""
 
-    def __init__(self, model: Warped, normals: np.ndarray, blur: float = 0.0) -> None:
+    def __init__(self, model: Warped, normals: np.ndarray, blur: np.ndarray | float = 0.0) -> None:
         parameters, self.pullback = model.prior.at(normals)
-        self.runs = Placed(model.table, parameters)
+        readings, bend = model.data.readings, parameters["link"]
+        self.runs = model.placed(parameters)
         self.runs.noises *= model.noises
-        self.scores = model.scores + blur * model.link.scatter[: len(model.scores)]
-        self.latent, self.by_link = bent(self.scores, parameters["link"])
-        gram = self.runs.covariances(self.runs)
+        blurred = model.targets + blur * model.scatter
+        self.scores = blurred[readings.values][readings.runs]
+        slopes = blurred * np.exp(bend * self.scores)
+        self.latent, self.by_link = np.where(readings.is_slope, [slopes, slopes * self.scores], bent(blurred, bend))
+        gram = self.runs.gram()
         gram.ravel()[:: len(gram) + 1] += self.runs.noises + ROUNDING * gram.diagonal()
         self.given = Conditioned(gram.T, self.latent - self.runs.mean)
-        self._link = model.link
-
-    def outputs(self, latent: np.ndarray) -> np.ndarray:
-        return self._link.outputs(latent, self.runs.parameters["link"])
-
-    def __call__(self, table: np.ndarray) -> np.ndarray:
-        return self.outputs(self.runs.like(table).fitted(self.runs, self.given.dual))
 
 
 class Warped:
     """The posterior of the parameters' normals, given the runs of one output."""
 
-    def __init__(self, inputs: Inputs, link: Link, prior: Hierarchy, data: Data) -> None:
-        self.link, self.prior, self.data = link, prior, data
+    def __init__(self, inputs: Inputs, link: Link, prior: Hierarchy, data: Data, rng: np.random.Generator) -> None:
+        self.link, self.prior, self.data, readings, y = link, prior, data, data.readings, data.y[:, 0]
         # Merged replicates are less noisy, but a run is no noisier for lying where the law is thin.
-        self.noises = data.noises / data.counts
-        self.table, self.scores = inputs(data.x), link.scores[: len(data)]
+        self.noises = np.broadcast_to(data.noises / data.counts, len(data))[readings.runs]
+        self.table = inputs(data.x if data.slopes is None else end_points(readings))
+        slopes, scores = readings.targets * link.slopes(y)[readings.runs], link.scores(y)[readings.runs]
+        self.targets, self.scatter = np.where(readings.is_slope, slopes, scores), rng.standard_normal(len(readings))
 
-    def __call__(self, normals: np.ndarray, blur: float) -> State:
+    def placed(self, parameters: Parameters) -> Placed | Sloped:
+        if self.data.slopes is None:
+            return Placed(self.table, parameters)
+        return Sloped(self.table, parameters, self.data.readings)
+
+    def __call__(self, normals: np.ndarray, blur: np.ndarray | float) -> State:
         member = Member(self, normals, blur)
-        given, count, runs = member.given, len(self.data), member.runs
+        given, count, runs = member.given, self.data.size, member.runs
         pull, half, whitening = given.dual / given.amplitude, given.half_slope(), given.whitening
         slopes = runs.slopes(np.add(half, half.T, order="C"), -pull) | {"link": pull * member.by_link - member.scores}
         gradient = member.pullback({name: each.sum(axis=0)[None] for name, each in slopes.items()})[:, 0] + normals
@@ -96,10 +112,12 @@ class Warped:
             jacobian -= np.outer(jacobian @ white, white / (white @ white))
             return jacobian @ jacobian.T + np.eye(len(normals))
 
-        def wanted_blur() -> float:
+        def wanted_blur() -> np.ndarray:
             """A part of the runs that is fitted far more exactly than the rest must not outweigh it."""
             misses = given.left_out * np.exp(-runs.parameters["link"] * member.scores)
-            return tuning.NEGLIGIBLE / 2 * min(rms(misses), 1)
+            kinds = self.data.readings.is_slope.astype(int)
+            squares = np.bincount(kinds, misses**2) / np.bincount(kinds)
+            return tuning.NEGLIGIBLE / 2 * np.minimum(np.sqrt(squares), 1)[kinds]
 
         cost = given.cost - runs.parameters["link"] * member.scores.sum() + normals @ normals / 2
         return State(normals, float(cost), gradient, curvature, wanted_blur)

@@ -77,3 +77,18 @@ def weigh_radial(weights: np.ndarray, exponents: np.ndarray, decay: float, ampli
             by_decay[column] += weight * (b + 2.0 * c + 3.0 * d)
             own[column] = weight * (a + 4.0 * b + 16.0 * c + 64.0 * d)
     return totals
+
+
+@kernel
+def radial_derivatives(exponents: np.ndarray, decay: float) -> np.ndarray:
+    """The sums and three derivatives in the exponent; then their slopes in the log of the decay, and two of those."""
+    table = np.empty((7, *exponents.shape))
+    for row in range(len(exponents)):
+        for column in range(exponents.shape[1]):
+            a, b, c, d = _exponentials(exponents[row, column], decay)
+            for order in range(4):
+                table[order, row, column] = a + b + c + d
+                if order < 3:
+                    table[4 + order, row, column] = b + 2.0 * c + 3.0 * d
+                b, c, d = 4.0 * b, 16.0 * c, 64.0 * d
+    return table

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from functools import partial
 
@@ -11,9 +12,11 @@ from otttn.bases.families import extended
 from otttn.bases.law import InputLaw
 from otttn.inference import tuning
 from otttn.inference.data import Data, rms
+from otttn.inference.discord import Discord
 from otttn.inference.evidence import Evidence
 from otttn.inference.probes import probes_of
 from otttn.learning.alternating.algorithm import LearningOptions, imposed_ranks, learn_by_sweeps, padded
+from otttn.learning.guiding import guided
 from otttn.learning.many_inputs import are_too_many, on_all_inputs, relevant_inputs
 from otttn.learning.many_outputs import by_components, joined
 from otttn.learning.menus import Menu, menus_for
@@ -32,6 +35,8 @@ from otttn.network.gauge import rounded
 class Learner:
     """It remembers its best networks, so that after more runs it can go on from them."""
 
+    most_separate_outputs: float = tuning.MOST_SEPARATE_OUTPUTS
+
     def __init__(self, law: InputLaw, constraints: Constraints, rng: np.random.Generator, report: Report) -> None:
         self._law, self._constraints, self._rng, self._listener = law, constraints, rng, report
         self._probes = Data.at(np.empty((0, law.dimension)))
@@ -48,15 +53,16 @@ class Learner:
         """From prepared runs. `effort` scales the search, and `fresh` tries the starts again beside the heads."""
         law, constraints, outputs = self._law, self._constraints, data.y.shape[1]
         self._probes = probes_of(law, tuning.LARGEST_MATRIX, self._rng)
-        menus = menus_for(len(data), law, constraints)
+        menus = menus_for(data.size, law, constraints)
         if [menu.degree for menu in menus] != [menu.degree for menu in self._menus]:
             self._menus = menus
-        self._history, self.is_led_by_heads, data = [], True, data.shuffled(self._rng)
+        self._history, self.is_led_by_heads = [], True
+        data = data.shuffled(self._rng).thinned(tuning.MOST_REFINED_RUNS // 2)
         if constraints.leaves_structure_free and (table := tabulated(data, law)):
             self._report(Record("table", table.tensor.storage, 0.0, 0.0, len(data)))
             return Outcome(table, np.zeros(outputs), self._history, "automatic", measured=True)
         evidence: list[Evidence] = []
-        if outputs > tuning.MOST_SEPARATE_OUTPUTS:
+        if outputs > self.most_separate_outputs:
             learn = partial(self._one_output, effort=effort / 2, fresh=True)
             function, errors = by_components(data, validation, law, constraints.tolerance, learn)
         else:
@@ -96,6 +102,9 @@ class Learner:
         return Search(problem, self._rng, self._report)
 
     def _one_output(self, key: int, data: Data, validation: Data | None, effort: float, fresh: bool) -> Candidate:
+        if data.guides:
+            alone = self._one_output(key, replace(data, guides=()), validation, effort, fresh)
+            return self._guided(alone, data, validation, effort)
         if are_too_many(data) and self._constraints.leaves_structure_free:
             return self._on_few_inputs(data, validation, effort)
         # The processes are cubic in the runs.
@@ -108,6 +117,16 @@ class Learner:
         self.is_led_by_heads &= any(head.candidate.error <= tuning.MARGIN * best.error for head in search.heads)
         return best
 
+    def _guided(self, alone: Candidate, data: Data, validation: Data | None, effort: float) -> Candidate:
+        """On a random stream of its own, so that guides that do not help change nothing."""
+        aside, count = copy.copy(self), max(data.size, *(guide.runs for guide in data.guides))
+        aside._rng, aside._menus = copy.deepcopy(self._rng), menus_for(count, self._law, self._constraints)
+        best = guided(aside._search(data, validation, effort).problem, alone, aside._rng)
+        self._report(
+            Record(best.origin, best.function.tensor.storage, rms(data.errors(best.function)), best.error, len(data))
+        )
+        return best
+
     def _on_few_inputs(self, data: Data, validation: Data | None, effort: float) -> Candidate:
         kept, checked = relevant_inputs(data, self._law)
         if not kept:
@@ -116,8 +135,11 @@ class Learner:
         inner = Learner(self._law.marginal(kept), constraints, self._rng, self._report)
         inner._menus = [self._menus[index] for index in kept]
         inner._probes = replace(self._probes, x=self._probes.x[:, kept])
-        validation = validation and replace(validation, x=validation.x[:, kept])
-        best = inner._one_output(0, replace(data, x=data.x[:, kept]), validation, effort, True)
+        validation = validation and validation.inputs(kept)
+        try:
+            best = inner._one_output(0, data.inputs(kept), validation, effort, True)
+        except Discord as discord:
+            raise Discord([kept[index] for index in discord.inputs], discord.factor) from None
         # The search took the inputs as given, though the same runs chose them.
         error = best.error if validation else max(best.error, min(checked, 2 * best.error))
         return replace(best, function=on_all_inputs(best.function, kept, self._law), error=error)
@@ -151,8 +173,8 @@ class Learner:
         return replace(best, function=swept.function, error=error) if error < tuning.TIE * best.error else best
 
     def _swept(self, data: Data, validation: Data | None, start: TensorFunction, constraints: Constraints) -> Outcome:
-        options = LearningOptions(validation=validation and validation.with_outputs(validation.y - start.offset))
-        data = data.with_outputs(data.y - start.offset)
+        options = LearningOptions(validation=validation and replace(validation, y=validation.y - start.offset))
+        data = replace(data, y=data.y - start.offset)
         outcome = learn_by_sweeps(data, self._law, constraints, options, self._rng, self._report, start)
         function = replace(outcome.function, offset=start.offset)
         return replace(outcome, function=function, history=self._history, method="automatic")

@@ -10,12 +10,10 @@ import scipy
 
 from otttn.inference import tuning
 from otttn.inference.probes import probes_of
-from otttn.learning.combining import side_by_side
+from otttn.learning.combining import weighted_sum
 from otttn.learning.problem import Problem
 from otttn.learning.scoring import Candidate
 from otttn.linear.precision import TINY
-from otttn.network.function import TensorFunction
-from otttn.network.gauge import rounded
 
 
 def _contenders(candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -49,12 +47,6 @@ def _simplex_minimum(covariance: np.ndarray) -> np.ndarray:
     weights = scipy.optimize.nnls(np.vstack([np.ones(len(root)), root]), np.eye(1, len(root) + 1)[0])[0]
     weights[weights < 2 * tuning.INVISIBLE * weights.sum()] = 0.0
     return weights / weights.sum()
-
-
-def _mixture(problem: Problem, members: Sequence[Candidate], weights: np.ndarray, error: float) -> TensorFunction:
-    joined = side_by_side([each.function for each in members], problem.law.marginals, tuning.INVISIBLE * error)
-    tensor = rounded(joined.tensor.map_outputs((weights * joined.scale)[:, None]), tuning.MINOR / 2 * error)
-    return TensorFunction.of(tensor, joined.bases, weights @ joined.offset)
 
 
 def _doubted(best: Candidate, witness: Candidate, rivalry: float) -> Candidate:
@@ -91,7 +83,9 @@ def averaged(
     reducible = np.sqrt(max(errors[place] ** 2 - best.evidence.noise, (tuning.NEGLIGIBLE * errors[place]) ** 2))
     centre, members = values[place], np.flatnonzero(weights)
     if (1 - weights @ covariance @ weights) * errors[place] ** 2 > (tuning.NEGLIGIBLE * 2 * reducible) ** 2:
-        function = _mixture(problem, [close[k] for k in members], weights[members], reducible)
+        function = weighted_sum(
+            [close[k].function for k in members], weights[members], problem.law.marginals, reducible
+        )
         if probes.mean((function(probes.x)[:, 0] - weights @ values) ** 2) < (reducible / 2) ** 2:
             evidence, centre = replace(best.evidence, left_out=weights @ left_out), weights @ values
             best = replace(best, origin="average", function=function, evidence=evidence)

@@ -13,7 +13,7 @@ from otttn.inference import tuning
 from otttn.linear.factorisations import svd
 from otttn.network.algebra import stacked
 from otttn.network.function import TensorFunction
-from otttn.network.gauge import input_spectra
+from otttn.network.gauge import input_spectra, rounded
 from otttn.network.rearranging import binarised, on_tree
 from otttn.network.tensor import Tensor
 
@@ -71,3 +71,12 @@ def side_by_side(functions: Sequence[TensorFunction], measures: Sequence[Measure
     ]
     offsets, scales = zip(*((function.offset, function.scale) for function in functions))
     return TensorFunction(stacked(tensors), bases, np.concatenate(offsets), np.concatenate(scales))
+
+
+def weighted_sum(
+    functions: Sequence[TensorFunction], weights: np.ndarray, measures: Sequence[Measure], error: float
+) -> TensorFunction:
+    """Of functions with one output, to within a minor share of the error."""
+    joined = side_by_side(functions, measures, tuning.INVISIBLE * error)
+    tensor = rounded(joined.tensor.map_outputs((weights * joined.scale)[:, None]), tuning.MINOR / 2 * error)
+    return TensorFunction.of(tensor, joined.bases, weights @ joined.offset)

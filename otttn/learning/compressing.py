@@ -20,7 +20,7 @@ from otttn.network.tree import Tree
 
 def resolved(problem: Problem, level: float, freedom: float) -> float:
     """The size of the terms that a fit with this residual can resolve: far less, when runs are plentiful."""
-    return level * min(1.0, 2 * np.sqrt((freedom + 1) / len(problem.data)))
+    return level * min(1.0, 2 * np.sqrt((freedom + 1) / problem.data.size))
 
 
 def pruned(problem: Problem, tensor: Tensor, cut: float) -> Tensor:
@@ -30,7 +30,7 @@ def pruned(problem: Problem, tensor: Tensor, cut: float) -> Tensor:
 
 def affordable(problem: Problem, tensor: Tensor, cut: float) -> Tensor:
     """Pruned at the cut, or higher if the inner cores would otherwise hold far more than the runs can fix."""
-    limit = max(tuning.MARGIN * len(problem.data), tuning.SMALL_MATRIX) + tuning.FEW * problem.law.dimension
+    limit = max(tuning.MARGIN * problem.data.size, tuning.SMALL_MATRIX) + tuning.FEW * problem.law.dimension
     while True:
         tensor = pruned(problem, tensor, cut)
         inner = [core for node, core in enumerate(tensor.cores) if not tensor.tree.is_leaf(node)]

@@ -1,9 +1,10 @@
-"""From an average of processes to a network that is nearly as good."""
+"""From a function that is cheap to run, such as an average of processes, to a network that is nearly as good."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from otttn.hopca.oversampled import OversampledHopca
 from otttn.hopca.scheduling import completed
 from otttn.inference import tuning
 from otttn.inference.data import Data, rms
-from otttn.inference.ensemble import Ensemble
+from otttn.inference.evidence import Evidence
 from otttn.learning.combining import trimmed
 from otttn.learning.menus import Shape
 from otttn.learning.problem import Problem
@@ -22,6 +23,21 @@ from otttn.linear.precision import TINY
 from otttn.network.constraints import Constraints
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
+
+
+class Original(Protocol):
+    """A function to copy, with its inputs from the one that matters most, and the arithmetic of one value."""
+
+    @property
+    def evidence(self) -> Evidence: ...
+
+    @property
+    def order(self) -> list[int]: ...
+
+    @property
+    def cost(self) -> int: ...
+
+    def __call__(self, x: np.ndarray) -> np.ndarray: ...
 
 
 def _lengthened(problem: Problem, shapes: Sequence[Shape], tensor: Tensor, error: float) -> list[Shape]:
@@ -38,23 +54,23 @@ def _through_misses(probes: Data, misses: np.ndarray, count: int, rng: np.random
     return Data.at(probes.x[rows], (probes.weights / (chances + TINY))[rows])
 
 
-def copied(problem: Problem, ensemble: Ensemble, rng: np.random.Generator) -> tuple[Candidate, Sequence[Shape]]:
+def copied(problem: Problem, original: Original, rng: np.random.Generator) -> tuple[Candidate, Sequence[Shape]]:
     """By a pass of HOPCA at half the rank. Unless its gap is minor, a second learns from it its series and its misses.
 
     A pass takes a few values for every coefficient, so dear ones limit the rank.
     """
-    affordable = round(np.cbrt(tuning.MOST_WORK / (tuning.COPY_SLICES * ensemble.cost * problem.law.dimension)))
-    evidence, probes, most = ensemble.evidence, problem.probes, min(tuning.HIGHEST_COPIED_RANK, affordable)
-    level, values = min(score(problem, evidence), tuning.MARGIN * rms(evidence.left_out)), ensemble(probes.x)
+    affordable = round(np.cbrt(tuning.MOST_WORK / (tuning.COPY_SLICES * original.cost * problem.law.dimension)))
+    evidence, probes, most = original.evidence, problem.probes, min(tuning.HIGHEST_COPIED_RANK, affordable)
+    level, values = min(score(problem, evidence), tuning.MARGIN * rms(evidence.left_out)), original(probes.x)
     error = max(tuning.NEGLIGIBLE * tuning.MARGIN * level, tuning.FINEST)
     shapes = problem.shapes(wide_physical_coordinate)
-    tree = problem.constraints.fixed_tree or Tree.balanced(ensemble.order)
+    tree = problem.constraints.fixed_tree or Tree.balanced(original.order)
 
     def passed(shapes: Sequence[Shape], rank: int, slices: Data, fewest: int) -> tuple[Candidate, Tensor]:
         constraints = Constraints(problem.bases(shapes), error, tree, False, None, min(rank, problem.highest_rank))
         options = HopcaOptions(tuning.COPY_SLICES, fewest_slices=fewest)
         steps = OversampledHopca(problem.law, constraints, options, slices.x, slices.weights, rng).steps()
-        network = completed(steps, lambda x: ensemble(x)[:, None])
+        network = completed(steps, lambda x: original(x)[:, None])
         tensor = network.tensor.scaled(network.scale)
         return candidate_of(problem, "process", tensor, shapes, 0.0, evidence, values), tensor
 

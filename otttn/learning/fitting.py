@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,12 +15,18 @@ from otttn.inference.calibration import expected_error, score_for
 from otttn.inference.conditioning import posterior_of
 from otttn.inference.continuation import limited
 from otttn.inference.data import Data, rms
+from otttn.inference.discord import check_sizes
+from otttn.inference.ensemble import fit_ensemble
 from otttn.inference.evidence import Evidence
+from otttn.inference.posterior import Posterior
 from otttn.inference.preparation import Prepared, prepared
+from otttn.inference.scatter import is_worth_refitting, wanted_noises, with_noise
 from otttn.learning.alternating.algorithm import LearningOptions, learn_by_sweeps
 from otttn.learning.alternating.digits import learn_on_digits
 from otttn.learning.alternating.sweeps import LARGEST_SOLVE
 from otttn.learning.automatic import Learner
+from otttn.learning.classifying import Classifying
+from otttn.learning.guiding import guide_from
 from otttn.learning.records import Outcome, Report
 from otttn.linear.factorisations import one_blas_thread
 from otttn.network.constraints import Constraints
@@ -43,7 +52,7 @@ def _error_of_constants(runs: Prepared) -> np.ndarray:
 
 def _plain_evidence(outcome: Outcome, data: Data) -> list[Evidence]:
     """For scores that came with none: all that tells noise from error is how closely the runs were fitted."""
-    residuals = (data.y - outcome.function(data.x)) * data.roots[:, None]
+    residuals = (data.y - outcome.function(data.x)) * np.sqrt(data.weights)[:, None]
     chosen = outcome.function.tensor.non_zeros / len(outcome.errors)
     return [Evidence(own, np.zeros(1), error * rms(own), chosen) for error, own in zip(outcome.errors, residuals.T)]
 
@@ -56,8 +65,16 @@ def concluded(outcome: Outcome, runs: Prepared, law: InputLaw, rng: np.random.Ge
         errors = np.array([expected_error(*each, are_chosen) for each in zip(errors, evidence)])
     errors = np.where(np.any(runs.data.y != 0, axis=0), errors, _error_of_constants(runs) * (not outcome.measured))
     function = limited(in_user_units(outcome.function, runs), law, errors.max())
-    posterior = posterior_of(function, runs, law, errors, rng, outcome.measured)
+    posterior = with_noise(posterior_of(function, runs, law, errors, rng, outcome.measured), runs, law, rng)
     return replace(outcome, function=function, errors=posterior.errors, posterior=posterior)
+
+
+def _check_slopes(data: Data, law: InputLaw, rng: np.random.Generator) -> None:
+    """The default learner's process does so as it goes."""
+    for output in range(min(data.y.shape[1], tuning.MOST_SEPARATE_OUTPUTS)):
+        if (own := data.column(output)).slopes is not None and law.dimension <= 2 * tuning.MOST_INPUTS_SEARCHED:
+            first = own.shuffled(rng).first(2 * tuning.SMALL_MATRIX)
+            fit_ensemble(law.marginals, first, Data.at(first.x), tuning.MINOR, rng)
 
 
 def learned(
@@ -77,7 +94,28 @@ def learned(
         return replace(learn_on_digits(data, law, constraints, options, rng, report, pilot), method=options.method)
     if options.method == "automatic":
         return automatic(constraints)
+    _check_slopes(data, law, rng)
     return learn_by_sweeps(data, law, constraints, options, rng, report)
+
+
+def _prepared(raw: Data, law: InputLaw) -> Prepared:
+    runs = prepared(raw, law)
+    if len(runs.data) < 2:
+        raise ValueError(f"The sample has {len(runs.data)} distinct point, but at least 2 are needed.")
+    return runs
+
+
+def _reweighted(runs: Prepared, law: InputLaw, learn: Callable[[Data], Outcome], rng: np.random.Generator) -> Outcome:
+    """Again, for as long as the residuals ask for quite other weights."""
+    stated = runs.data.noises
+    for _ in range(tuning.TRIES):
+        outcome = concluded(learn(runs.data), runs, law, rng, are_chosen=False)
+        assert outcome.posterior
+        noises = wanted_noises(outcome.posterior, runs, stated)
+        if not np.ndim(noises) or not is_worth_refitting(runs.data.noises, noises):
+            break
+        runs = replace(runs, data=replace(runs.data, noises=noises))
+    return outcome
 
 
 def fit(
@@ -87,12 +125,45 @@ def fit(
     options: LearningOptions,
     rng: np.random.Generator,
     report: Report,
+    cheaper: Sequence[Data] = (),
 ) -> Outcome:
-    """Both `raw` and the validation runs are in the user's units, and so is the function returned."""
+    """All runs are in the user's units, and so is the function returned.
+
+    Of the `cheaper` models' runs, the largest sample is fitted first, and each fit guides those after it.
+    """
     constraints.check_sizes(raw.y.shape[1], LARGEST_SOLVE)
-    runs = prepared(raw, law)
-    if len(runs.data) < 2:
-        raise ValueError(f"The sample has {len(runs.data)} distinct point, but at least 2 are needed.")
-    options = replace(options, validation=options.validation and runs.units.reduced(options.validation))
+    levels = [_prepared(each, law) for each in (*sorted(cheaper, key=len, reverse=True), raw)]
+    check_sizes(levels[-1].data)
+    fits: list[tuple[Posterior, Prepared]] = []
     with one_blas_thread():
-        return concluded(learned(runs.data, law, constraints, options, rng, report), runs, law, rng, are_chosen=False)
+        for runs in levels:
+            guides = [guide_from(*each, runs.data.x) for each in fits]
+            is_last = runs is levels[-1]
+            own = replace(
+                options, validation=(is_last and options.validation and runs.units.reduced(options.validation)) or None
+            )
+            stream = rng if is_last else copy.deepcopy(rng)
+            learn = partial(learned, law=law, constraints=constraints, options=own, rng=stream, report=report)
+            outcome = _reweighted(replace(runs, data=replace(runs.data, guides=guides)), law, learn, stream)
+            assert outcome.posterior
+            fits.append((outcome.posterior, runs))
+    return outcome
+
+
+def fit_chances(
+    raw: Data,
+    law: InputLaw,
+    constraints: Constraints,
+    validation: Data | None,
+    rng: np.random.Generator,
+    report: Report,
+) -> Outcome:
+    """For outputs that are 0 or 1."""
+    runs, learner = _prepared(raw, law), Classifying(law, constraints, rng, report)
+    learner.tops = 1 / runs.units.scale
+    with one_blas_thread():
+        outcome = learner.fit(runs.data, validation and runs.units.reduced(validation))
+        outcome = concluded(outcome, runs, law, rng, are_chosen=False)
+    assert outcome.posterior
+    function = replace(outcome.function, is_probability=True)
+    return replace(outcome, function=function, posterior=replace(outcome.posterior, mean=function))

@@ -19,19 +19,19 @@ from otttn.network.tree import Tree
 
 
 def are_too_many(data: Data) -> bool:
-    return data.x.shape[1] > max(len(data), tuning.MOST_INPUTS_SEARCHED)
+    return data.x.shape[1] > max(data.size, tuning.MOST_INPUTS_SEARCHED)
 
 
 def relevant_inputs(data: Data, law: InputLaw) -> tuple[list[int], float]:
     """Those of a sparse polynomial, with its error when they are chosen afresh; none if that shows them to be luck."""
     features = [
-        polynomials(measure, tuning.LOW_DEGREE, natural_coordinate(measure)).values(column)
-        for measure, column in zip(law.marginals, data.x.T)
+        data.readings.table(index, polynomials(measure, tuning.LOW_DEGREE, natural_coordinate(measure)))
+        for index, measure in enumerate(law.marginals)
     ]
-    error = cross_validated_error(features, data.y[:, 0], data.weights)
+    error = cross_validated_error(features, data)
     if error > tuning.PROGRESS:
         return [], error
-    factors = fit_sparse(features, data.y[:, 0], data.weights).terms.factors
+    factors = fit_sparse(features, data).terms.factors
     return [index for index, factor in enumerate(factors) if factor[1:].any()], error
 
 

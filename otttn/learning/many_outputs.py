@@ -43,8 +43,8 @@ def by_components(
     fits, squares = [], np.zeros_like(mean)
     for k, axis in enumerate(axes[: max(1, np.count_nonzero(values > ROUNDING))]):
         direction = axis / (values[k] or 1.0)
-        own = validation and validation.with_outputs((validation.y - mean) @ direction)
-        fits.append(learn(k, data.with_outputs((data.y - mean) @ direction), own))
+        own = validation and validation.combined(direction, mean)
+        fits.append(learn(k, data.combined(direction, mean), own))
         squares = squares + (fits[-1].error * loadings[k]) ** 2
         enough = np.maximum(squares / tuning.DOUBT, ((tolerance or tuning.FINEST / 2) / 2) ** 2)
         failures = [fit.error > tuning.PROGRESS for fit in fits[-tuning.TRIES :]]

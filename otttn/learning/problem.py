@@ -61,5 +61,10 @@ class Problem:
     def bases(self, shapes: Sequence[Shape]) -> list[Basis]:
         return [menu.basis(shape) for menu, shape in zip(self.menus, shapes)]
 
+    def features(self, shapes: Sequence[Shape], size: int | None = None) -> list[np.ndarray]:
+        """Each input's functions at the readings."""
+        bases = [basis.truncated(size or basis.size) for basis in self.bases(shapes)]
+        return [self.data.readings.table(index, basis) for index, basis in enumerate(bases)]
+
     def tables(self, shapes: Sequence[Shape], x: np.ndarray, size: int | None = None) -> list[np.ndarray]:
         return [basis.truncated(size or basis.size).values(column) for basis, column in zip(self.bases(shapes), x.T)]

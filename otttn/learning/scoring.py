@@ -118,7 +118,7 @@ def candidate_of(
     original: np.ndarray | None = None,
 ) -> Candidate:
     """If the network is a copy of a model with the `original` values at the probes, the gap adds to its error."""
-    negligible = tuning.NEGLIGIBLE**2 * evidence.scale / np.sqrt(len(problem.data)) + tuning.NEGLIGIBLE * ROUNDING
+    negligible = tuning.NEGLIGIBLE**2 * evidence.scale / np.sqrt(problem.data.size) + tuning.NEGLIGIBLE * ROUNDING
     function = TensorFunction.of(
         trimmed(tensor, negligible, problem.constraints.adapted), problem.bases(shapes), offset
     )

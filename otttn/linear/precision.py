@@ -9,3 +9,5 @@ ROUNDING = 1e-13
 FAINT = 1e-6
 # Keeps a divisor from zero, and can still be squared and multiplied.
 TINY = 1e-100
+# A central difference over this share of a function's scale loses as much to rounding as to truncation.
+STEP = EPSILON ** (1 / 3)

@@ -63,6 +63,13 @@ class Ridge:
         """One minus each sample's leverage: a residual divided by it is that sample's leave-one-out residual."""
         return np.clip(self._own_diagonal() if self._dual else self._other_diagonal(), 1e-13, 1)
 
+    def sample_block(self, rows: slice) -> np.ndarray:
+        """A block of the matrix that has those on its diagonal."""
+        if self._dual:
+            return self._inverse[:, rows].T @ self._inverse[:, rows]
+        whitened = _times_lower(self._inverse, self._features[:, rows])
+        return np.eye(whitened.shape[1]) * (1 + 1e-13) - whitened.T @ whitened
+
     def prediction_variances(self, features: np.ndarray) -> np.ndarray:
         if self._dual:
             whitened = _times_lower(self._inverse, self._features.T @ features)

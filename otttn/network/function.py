@@ -25,6 +25,7 @@ class TensorFunction:
     """offset + scale * tensor(bases(x)). The scale keeps the cores near one whatever the outputs' units.
 
     With an `encoding`, the tensor and the bases are on its modes, and everything else is on the inputs.
+    A probability is cut off at 0 and 1.
     """
 
     tensor: Tensor
@@ -32,6 +33,7 @@ class TensorFunction:
     offset: np.ndarray
     scale: np.ndarray
     encoding: Encoding | None = None
+    is_probability: bool = False
 
     @staticmethod
     def of(tensor: Tensor, bases: Sequence[Basis], offset: float | np.ndarray = 0.0) -> TensorFunction:
@@ -61,7 +63,7 @@ class TensorFunction:
             rank = max(1, int(np.count_nonzero(values > 1e-14 * values[0])))
             tensor = Tensor(tensor.tree, [*tensor.cores[:-1], u[:, :rank].reshape(*root.shape[:-1], rank)])
             mixing = values[:rank, None] * vt[:rank]
-        return replace(self, tensor=tensor, offset=np.zeros(len(mixing)), scale=np.ones(len(mixing))), mixing
+        return replace(self._uncut, tensor=tensor, offset=np.zeros(len(mixing)), scale=np.ones(len(mixing))), mixing
 
     @cached_property
     def _factored(self) -> tuple[TensorFunction, np.ndarray] | None:
@@ -71,7 +73,16 @@ class TensorFunction:
         narrow, mixing = self.narrowed()
         return (narrow, mixing * self.scale) if 2 * len(mixing) <= self.tensor.outputs else None
 
+    @cached_property
+    def _uncut(self) -> TensorFunction:
+        return replace(self, is_probability=False)
+
+    def _is_uncut(self, points: np.ndarray) -> np.ndarray:
+        return np.abs(self._uncut(points) - 0.5)[:, None] < 0.5
+
     def __call__(self, points: np.ndarray) -> np.ndarray:
+        if self.is_probability:
+            return self._uncut(points).clip(0, 1)
         if self._factored:
             values = self._factored[0](points) @ self._factored[1]
             values += self.offset
@@ -83,10 +94,13 @@ class TensorFunction:
 
     def at(self, point: np.ndarray) -> list[float]:
         """The outputs at one point, given as a read-only (1, inputs) array, with the least overhead."""
-        return (self(point) if self._factored or self.encoding else self._values.once(point)).tolist()[0]
+        is_plain = not (self._factored or self.encoding or self.is_probability)
+        return (self._values.once(point) if is_plain else self(point)).tolist()[0]
 
     def gradient(self, points: np.ndarray) -> np.ndarray:
         """(points, inputs, outputs)."""
+        if self.is_probability:
+            return self._uncut.gradient(points) * self._is_uncut(points)
         if self._factored:
             return self._factored[0].gradient(points) @ self._factored[1]
         if self.encoding:
@@ -104,6 +118,8 @@ class TensorFunction:
 
     def hessian(self, point: np.ndarray) -> np.ndarray:
         """(inputs, inputs, outputs) at one point: row i is the gradient with input i's basis differentiated."""
+        if self.is_probability:
+            return self._uncut.hessian(point) * self._is_uncut(point[None])
         if self._factored:
             return self._factored[0].hessian(point) @ self._factored[1]
         if self.encoding:

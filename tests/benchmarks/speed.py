@@ -17,7 +17,8 @@ import otttn
 from otttn.api.laws.marginals import measure_of
 from otttn.api.result import study_of
 from otttn.bases.families import fixed_degree_basis, natural_coordinate, physical_coordinate, polynomials
-from otttn.inference.data import Data, Observations
+from otttn.inference.data import Data
+from otttn.inference.observations import Observations
 from otttn.learning.alternating.sweeps import Sweeper
 from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor

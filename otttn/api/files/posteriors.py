@@ -10,6 +10,7 @@ from otttn.inference.between import Between
 from otttn.inference.continuation import Continuation
 from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.data import Data
+from otttn.inference.noise import NoiseShape
 from otttn.inference.posterior import Posterior
 from otttn.inference.process import Process
 from otttn.inference.sources import Source
@@ -24,12 +25,16 @@ def _require(condition: object) -> None:
         raise ValueError("its posterior does not fit its network")
 
 
+def _described_process(process: Process) -> tuple[Header, np.ndarray]:
+    data, warps = process.data, [each.warps for each in process.covariance.coordinates]
+    table = np.column_stack([data.x, data.y, data.weights, np.broadcast_to(data.noises, len(data))])
+    return {"parameters": process.parameters.tolist(), "warps": warps}, table
+
+
 def _described(source: Source) -> tuple[Header, np.ndarray]:
     if isinstance(source, Between):
-        process, data = source.process, source.process.data
-        entry = {"power": source.power, "slope": source.slope, "parameters": process.parameters.tolist()}
-        entry |= {"kind": "between", "warps": [each.warps for each in process.covariance.coordinates]}
-        return entry, np.column_stack([data.x, data.y, data.weights])
+        entry, table = _described_process(source.process)
+        return entry | {"kind": "between", "power": source.power, "slope": source.slope}, table
     if isinstance(source, Continuation):
         return {"kind": "continuation"}, source.ends
     assert isinstance(source, Unseen)
@@ -41,13 +46,18 @@ def _described(source: Source) -> tuple[Header, np.ndarray]:
     return entry, np.concatenate([term.coefficients.ravel() for term in source.terms])
 
 
-def _between(entry: Header, array: np.ndarray, dimension: int) -> Source:
+def _process(entry: Header, array: np.ndarray, dimension: int) -> Process:
     coordinates, parameters = list(map(coordinate_from, entry["warps"])), np.array(entry["parameters"], dtype=float)
-    _require(len(array) and array.shape[1] - 2 == len(coordinates) == dimension and np.all(array[:, -1] > 0))
+    _require(len(array) and array.shape[1] - 3 == len(coordinates) == dimension and np.all(array[:, -2:] > 0))
     _require(parameters.ndim == 1 and len(parameters) > 3 and (len(parameters) - 3) % dimension == 0)
-    data = Data(array[:, :-2], array[:, -2:-1].copy(), array[:, -1].copy())
-    process = Process(StationaryCovariance(coordinates), parameters, data)
-    return Between(process, float(entry["power"]), float(entry["slope"]))
+    y, weights, noises = array[:, -3:].T.copy()
+    return Process(
+        StationaryCovariance(coordinates), parameters, Data(array[:, :-3], y[:, None], weights, noises=noises)
+    )
+
+
+def _between(entry: Header, array: np.ndarray, dimension: int) -> Source:
+    return Between(_process(entry, array, dimension), float(entry["power"]), float(entry["slope"]))
 
 
 def _continuation(entry: Header, array: np.ndarray, dimension: int) -> Source:
@@ -70,7 +80,14 @@ def described_posterior(posterior: Posterior) -> tuple[Header, Arrays]:
     """Without its mean."""
     entries, arrays = zip(*map(_described, posterior.sources))
     own = {f"posterior_{name}": getattr(posterior, name) for name in _ARRAYS}
-    return {"sources": entries}, {**own, **{f"source{k}": array for k, array in enumerate(arrays)}}
+    shapes = []
+    for output, shape in posterior.shapes.items():
+        entry, own[f"noise{output}"] = _described_process(shape.process)
+        shapes.append(entry | {"output": output, "level": shape.level})
+    return {"sources": entries, "noise shapes": shapes}, {
+        **own,
+        **{f"source{k}": array for k, array in enumerate(arrays)},
+    }
 
 
 def posterior_from(mean: TensorFunction, header: Header, arrays: Arrays) -> Posterior:
@@ -82,4 +99,9 @@ def posterior_from(mean: TensorFunction, header: Header, arrays: Arrays) -> Post
     scale, loadings, masses, noise, totals = (arrays[f"posterior_{name}"] for name in _ARRAYS)
     _require(sources and loadings.shape == (len(sources), mean.tensor.outputs) and masses.shape == (len(sources),))
     _require(scale.shape == noise.shape == totals.shape == (mean.tensor.outputs,))
-    return Posterior(mean, scale, sources, loadings, masses, noise, totals)
+    shapes = {}
+    for entry in header["noise shapes"]:
+        output = range(len(noise)).index(entry["output"])
+        process = _process(entry, arrays[f"noise{output}"], len(mean.groups) + 1)
+        shapes[output] = NoiseShape(process, float(entry["level"]))
+    return Posterior(mean, scale, sources, loadings, masses, noise, totals, shapes)

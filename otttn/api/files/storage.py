@@ -23,7 +23,7 @@ from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Arrays = dict[str, np.ndarray]
 Header = dict[str, Any]
@@ -80,6 +80,7 @@ def packed(function: TensorFunction, header: Header, arrays: Arrays) -> bytes:
         "tree": function.tensor.tree.children,
         "bases": [[described_piece(piece) for piece in basis.pieces] for basis in function.bases],
         "limits": [basis.limits and _ends(basis.limits) for basis in function.bases],
+        "probability": function.is_probability,
         **_described_encoding(function.encoding),
         **header,
     }
@@ -128,7 +129,7 @@ def _function(header: Header, arrays: Arrays) -> TensorFunction:
     )
     if not consistent:
         raise ValueError("its tree, cores and bases do not fit together")
-    return TensorFunction(tensor, bases, arrays["offset"], arrays["scale"], encoding)
+    return TensorFunction(tensor, bases, arrays["offset"], arrays["scale"], encoding, bool(header["probability"]))
 
 
 def _upgrade_from_version_1(header: Header, arrays: Arrays) -> None:
@@ -149,7 +150,15 @@ def _upgrade_from_version_2(header: Header, arrays: Arrays) -> None:
     header["method"] = "hopca" if origins[-1:] == ["hopca"] else "alternating" if is_swept else "automatic"
 
 
-_UPGRADES = [_upgrade_from_version_1, _upgrade_from_version_2]
+def _upgrade_from_version_3(header: Header, arrays: Arrays) -> None:
+    """No function was a probability, and noise was the same at every run."""
+    header |= {"probability": False, "noise shapes": []}
+    for k, entry in enumerate(header.get("sources", ())):
+        if entry["kind"] == "between":
+            arrays[f"source{k}"] = np.pad(arrays[f"source{k}"], [(0, 0), (0, 1)], constant_values=1)
+
+
+_UPGRADES = [_upgrade_from_version_1, _upgrade_from_version_2, _upgrade_from_version_3]
 
 
 def unpacked(data: bytes, source: str, build: Callable[[TensorFunction, Header, Arrays], Content]) -> Content:

@@ -10,8 +10,9 @@ import numpy as np
 from otttn.bases.basis import Basis
 from otttn.bases.families import default_basis
 from otttn.bases.law import InputLaw
-from otttn.inference.data import Data, Observations, rms
+from otttn.inference.data import Data, rms
 from otttn.inference.evidence import beyond_luck
+from otttn.inference.observations import Observations
 from otttn.learning.alternating.selection import by_slope_heuristics, simplest_of_the_best
 from otttn.learning.alternating.sparsifying import sparsified
 from otttn.learning.alternating.sweeps import LARGEST_SOLVE, Sweeper

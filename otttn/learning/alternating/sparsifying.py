@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from otttn.inference.data import Observations
+from otttn.inference.observations import Observations
 from otttn.linear.least_squares import solve_on_best_prefix
 from otttn.network.pivoting import pivoted
 from otttn.network.tensor import Tensor

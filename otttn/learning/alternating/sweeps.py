@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from otttn.inference.data import Observations
+from otttn.inference.observations import Observations
 from otttn.kernels.lanes import to_blocks
 from otttn.linear.factorisations import cholesky, solve_factored
 from otttn.linear.least_squares import lasso_order, solve_nested, solve_on_best_prefix, solve_ridge

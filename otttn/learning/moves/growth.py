@@ -68,9 +68,9 @@ def _smoothed_residual(fit: NetworkFit, features: Sequence[np.ndarray], rng: np.
 def grown(problem: Problem, head: Refined, rng: np.random.Generator, clean: bool) -> Draft:
     """With `clean`, ranks that earlier growth left half used go first, or they would draw the search for new ones."""
     level = resolved(problem, head.fit.deviation, head.fit.solution.freedom)
-    cut = tuning.MINOR * level if clean else head.fit.deviation / np.sqrt(len(problem.data))
+    cut = tuning.MINOR * level if clean else head.fit.deviation / np.sqrt(problem.data.size)
     base = pruned(problem, head.fit.tensor, cut)
-    terms = _smoothed_residual(head.fit, problem.tables(head.shapes, problem.data.x), rng)
+    terms = _smoothed_residual(head.fit, problem.features(head.shapes), rng)
     correction = from_terms(problem, terms, head.shapes, tuning.NEGLIGIBLE / 2 * level, 2 * tuning.TRIES, base.tree)
     size = norm(correction) + TINY
     correction, size = correction.scaled(max(1, level / size)), max(size, level)

@@ -8,8 +8,8 @@ from scipy.linalg import lapack
 from otttn.bases import families
 from otttn.bases.basis import Basis
 from otttn.inference import tuning
-from otttn.inference.data import NetworkModel
 from otttn.inference.networks import NetworkFit
+from otttn.inference.observations import NetworkModel
 from otttn.linear.factorisations import BLOCK
 from otttn.linear.precision import EPSILON, TINY
 from otttn.linear.products import row_kronecker
@@ -40,8 +40,8 @@ class Leaf:
         core, self.down = tensor.cores[node][:, columns], down[:, columns]
         own = tensor.with_flat(np.arange(len(solution.live))).cores[node][:, columns]
         others = ~np.isin(np.flatnonzero(solution.live), own) & (np.einsum("ij,ij->i", tangent, tangent) > tuning.MINOR)
-        self.x = fit.data.runs.x[:, index]
-        self.leaf = fit.data.bases[index].values(self.x) @ core
+        self.x, self._index, self._readings = fit.data.runs.x[:, index], index, fit.data.runs.readings
+        self.leaf = self._table(fit.data.bases[index]) @ core
         targets = solution.residuals / fit.deviation + solution.standard[others] @ tangent[others]
         self._complement = _Complement(tangent[others])
         # The parent could absorb the leaf's present functions whole, so the new ones are tied to them on average.
@@ -53,6 +53,18 @@ class Leaf:
         self.used = int(np.flatnonzero(visible.any(axis=1)).max(initial=0)) + 1
         self._scales = np.linalg.norm(core[1:], axis=0) + EPSILON**2
 
+    def _table(self, basis: Basis) -> np.ndarray:
+        return self._readings.table(self._index, basis)
+
+    def _breaks(self, knots: np.ndarray, order: int) -> np.ndarray:
+        """At the readings: a jump, a kink or the terms of a cusp, for each knot."""
+        readings, rows = self._readings, self._readings.axes == self._index
+        shifts = (self.x[readings.runs, None] - knots)[..., None]
+        powers = np.array(families.CUSP_POWERS if order == families.CUSP else [order])
+        terms = np.abs(shifts) ** powers if order else np.sign(shifts)
+        terms[rows] *= powers * readings.steps[rows, None, None] / (shifts[rows] + TINY)
+        return terms.reshape(len(shifts), -1)
+
     def _design(self, values: np.ndarray) -> np.ndarray:
         rows = self._complement(row_kronecker(values, self.down))
         return np.vstack(
@@ -61,7 +73,7 @@ class Leaf:
 
     def cost(self, basis: Basis) -> tuple[float, int]:
         """Minus the log evidence, under the best geometric prior and highest degree; and the functions used."""
-        values = basis.values(self.x)[:, : self.used + tuning.LOW_DEGREE + 1]
+        values = self._table(basis)[:, : self.used + tuning.LOW_DEGREE + 1]
         reduced = np.triu(lapack.dgeqrf(np.hstack([self._design(values), self._targets]))[0])
         size, rank = values.shape[1], self.down.shape[1]
         reduced = reduced[: size * rank + 1]
@@ -78,17 +90,14 @@ class Leaf:
 
     def best_knot(self, basis: Basis, size: int, order: int) -> float | None:
         """The place where one more kink or jump, added to the first functions of a basis, explains the most."""
-        span = np.linalg.qr(self._design(basis.values(self.x)[:, :size]))[0]
+        span = np.linalg.qr(self._design(self._table(basis)[:, :size]))[0]
         rest = self._targets[:, 0] - span @ (self._targets[:, 0] @ span)
         points = np.unique(self.x)
         if len(points) < tuning.KNOT_GRID / 2 or span.shape[1] > tuning.PROGRESS * len(span):
             return None
 
         def gains(knots: np.ndarray) -> np.ndarray:
-            shifts = self.x[:, None] - knots
-            powers = families.CUSP_POWERS if order == families.CUSP else (1,)
-            terms = np.abs(shifts)[..., None] ** powers if order else np.sign(shifts)
-            design = self._design(terms.reshape(len(shifts), -1))
+            design = self._design(self._breaks(knots, order))
             design = (design - span @ (span.T @ design)).T.reshape(len(knots), -1, len(rest))
             design /= np.linalg.norm(design, axis=2, keepdims=True) + TINY
             grams, moments = design @ design.swapaxes(1, 2) + tuning.ENOUGH * np.eye(design.shape[1]), design @ rest

@@ -11,8 +11,9 @@ import numpy as np
 from otttn.bases import families
 from otttn.bases.coordinate import IDENTITY
 from otttn.inference import tuning
-from otttn.inference.data import NetworkModel
 from otttn.inference.networks import NetworkFit
+from otttn.inference.observations import NetworkModel
+from otttn.inference.readings import VALUE
 from otttn.learning.compressing import pruned
 from otttn.learning.menus import Menu, Shape
 from otttn.learning.moves.leaves import Leaf
@@ -92,13 +93,14 @@ def _draft(problem: Problem, head: Refined, changes: Sequence[tuple[int, _Change
     """Each changed leaf starts from the ridge regression of its old functions on the new ones, at the runs."""
     fit, shapes, maps = head.fit, list(head.shapes), {}
     for index, change in changes:
-        menu, x = problem.menus[index], problem.data.x[:, index]
-        old, new = menu.basis(shapes[index]).values(x), menu.basis(change.shape).values(x)
+        menu, readings = problem.menus[index], problem.data.readings
+        rows = np.isin(readings.axes, [VALUE, index])
+        old, new = (readings.table(index, menu.basis(shape))[rows] for shape in (shapes[index], change.shape))
         degrees = np.arange(new.shape[1])
         prior = tuning.DECAY**degrees * (degrees < change.size)
         stacked = np.vstack([new * prior, fit.deviation * np.eye(len(prior))])
-        maps[index], shapes[index] = prior[:, None] * np.linalg.pinv(stacked)[:, : len(x)] @ old, change.shape
-    tensor = pruned(problem, fit.tensor.map_inputs(maps), fit.deviation / np.sqrt(len(problem.data)) / 2)
+        maps[index], shapes[index] = prior[:, None] * np.linalg.pinv(stacked)[:, : len(old)] @ old, change.shape
+    tensor = pruned(problem, fit.tensor.map_inputs(maps), fit.deviation / np.sqrt(problem.data.size) / 2)
     return replace(head.draft("reshaped", tensor), shapes=shapes)
 
 

@@ -36,8 +36,9 @@ def constant(problem: Problem) -> Candidate:
 
 def _features(problem: Problem) -> list[np.ndarray]:
     """On few levels, higher degrees would only stand in for lower ones."""
-    tables = problem.tables(problem.shapes(families.plain_coordinate), problem.data.x, tuning.SPARSE_SIZE)
-    return [table[:, : len(np.unique(column))] for table, column in zip(tables, problem.data.x.T)]
+    tables, data = problem.features(problem.shapes(families.plain_coordinate), tuning.SPARSE_SIZE), problem.data
+    orders = 1 + np.isin(np.arange(len(tables)), data.readings.axes)
+    return [table[:, : order * len(np.unique(column))] for table, order, column in zip(tables, orders, data.x.T)]
 
 
 def _is_exact(problem: Problem, fit: SparseFit) -> bool:
@@ -49,10 +50,11 @@ def _proposals(
 ) -> Iterator[Candidate | Draft]:
     """Unless its error was `checked` by refits, each term costs as much as several, being the best of hundreds."""
     shapes, count, level = problem.shapes(families.plain_coordinate), len(fit.terms.weights), rms(fit.left_out)
-    noise = level**2 * (1 - count / len(problem.data))
-    checked = checked or level * (1 + tuning.DOUBT * count / len(problem.data))
+    noise = level**2 * (1 - count / problem.data.size)
+    checked = checked or level * (1 + tuning.DOUBT * count / problem.data.size)
     probes = problem.tables(shapes, problem.probes.x, tuning.SPARSE_SIZE)
-    evidence = Evidence(fit.left_out, noise * fit.variances(probes), noise, count, checked=checked)
+    chosen = count * len(problem.data) / problem.data.size
+    evidence = Evidence(fit.left_out, noise * fit.variances(probes), noise, chosen, checked=checked)
     level = np.sqrt(level * max(level, checked)) + ROUNDING
     tensor = from_terms(problem, fit.terms, shapes, tuning.NEGLIGIBLE * level, tuning.HIGHEST_RANK)
     tensor = lighter(problem, tensor, level, rng) if _is_exact(problem, fit) else tensor
@@ -62,7 +64,7 @@ def _proposals(
 
 
 def sparse_start(problem: Problem, standings: Standings, rng: np.random.Generator) -> Iterator[Candidate | Draft]:
-    runs, count = (_features(problem), problem.y, problem.data.weights), len(problem.data)
+    runs, count = (_features(problem), problem.data), problem.data.size
     fit = screened = fit_screened(*runs) if count > tuning.LARGEST_MATRIX / 2 else None
     if fit is None or (count <= tuning.LARGEST_MATRIX and not _is_exact(problem, fit)):
         stepwise = fit_sparse(*runs)
@@ -74,13 +76,13 @@ def sparse_start(problem: Problem, standings: Standings, rng: np.random.Generato
 def pursuit_start(problem: Problem, standings: Standings, rng: np.random.Generator) -> Iterator[Candidate | Draft]:
     """It costs the square of the runs, so the more there are, the more error must be left to justify it."""
     best = standings.best.error
-    if best > tuning.NEGLIGIBLE * (len(problem.data) / (2 * tuning.SMALL_MATRIX)) ** 2:
-        runs = _features(problem), problem.y, problem.data.weights
+    if best > tuning.NEGLIGIBLE * (problem.data.size / (2 * tuning.SMALL_MATRIX)) ** 2:
+        runs = _features(problem), problem.data
         for power in (tuning.HYPERBOLIC_POWER, 1.0):
             fit = fit_sparse(*runs, likeliest_terms(*runs, power))
             # With so much to choose from, only a fit that is beyond all luck counts.
             count = len(fit.terms.weights)
-            luck = np.exp(-math.log(math.comb(tuning.MOST_PURSUED, count)) / max(len(problem.data) - count, 1))
+            luck = np.exp(-math.log(math.comb(tuning.MOST_PURSUED, count)) / max(problem.data.size - count, 1))
             if _is_exact(problem, fit) or rms(fit.left_out) < min(tuning.INVISIBLE, luck) * best:
                 yield from _proposals(problem, fit, None, rng)
                 return

@@ -10,7 +10,8 @@ from math import comb
 import numpy as np
 
 from otttn.inference import tuning
-from otttn.learning.starts.stepwise import Term, column_of
+from otttn.inference.data import Data
+from otttn.learning.starts.stepwise import Columns, Term
 from otttn.linear.factorisations import cholesky, invert_lower
 from otttn.linear.precision import FAINT, TINY
 
@@ -47,14 +48,14 @@ def _dictionary(sizes: Sequence[int], power: float) -> tuple[list[Term], np.ndar
     return terms, np.array(numbers)
 
 
-def likeliest_terms(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray, power: float) -> list[Term]:
-    """By sparse Bayesian learning (Wipf and Nagarajan), one for every two runs.
+def likeliest_terms(features: Sequence[np.ndarray], data: Data, power: float) -> list[Term]:
+    """By sparse Bayesian learning (Wipf and Nagarajan), one for every two readings.
 
     Their variances are first learned by kind, so that a few pairs are not drowned by many triples.
     """
-    rows, roots = [np.ascontiguousarray(table.T) for table in features], np.sqrt(weights)
-    terms, kinds = _dictionary([len(table) for table in rows], power)
-    columns, y = np.array([column_of(rows, term) for term in terms]) * roots, y * roots
+    column_of = Columns(features, data)
+    terms, kinds = _dictionary([len(table) for table in column_of.rows], power)
+    columns, y = np.array([column_of(term) for term in terms]), column_of.targets
     live, variances = np.arange(len(terms)), 1 / np.cumsum(np.bincount(kinds))[kinds]
     for step in range(tuning.STEPS):
         scaled = columns[live] * np.sqrt(variances)[:, None]

@@ -8,15 +8,17 @@ import numpy as np
 from scipy.linalg import blas
 
 from otttn.inference import tuning
-from otttn.learning.starts.stepwise import SparseFit, Term, changed, column_of, sum_of
+from otttn.inference.data import Data
+from otttn.learning.starts.stepwise import Columns, SparseFit, Term, changed, sum_of
 from otttn.linear.factorisations import cholesky, invert_lower
 from otttn.linear.precision import ROUNDING, TINY
 
 
 def _candidates(
-    features: Sequence[np.ndarray], terms: Sequence[Term], columns: np.ndarray, residuals: np.ndarray, roots: np.ndarray
+    column_of: Columns, terms: Sequence[Term], columns: np.ndarray, residuals: np.ndarray
 ) -> dict[Term, float]:
     """Scores, in deviations, of the terms that raise a degree of one so far, or multiply one by a low degree."""
+    features, roots = column_of.rows, column_of.roots
     singles = [(i, k) for i, table in enumerate(features) for k in range(1, min(len(table), tuning.LOW_DEGREE + 1))]
     table = np.array([features[index][degree] for index, degree in singles]).reshape(len(singles), len(roots))
     # Pairs are tried whether or not either input acts alone.
@@ -33,18 +35,18 @@ def _candidates(
     known, judged = set(terms), {}
     for term in found:
         if term not in known and all(degree < len(features[index]) for index, degree in term):
-            products = column_of(features, term) * roots * residuals
+            products = column_of(term) * residuals
             judged[term] = abs(products.sum()) / (np.linalg.norm(products) + TINY)
     return judged
 
 
-def fit_screened(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray) -> SparseFit:
-    rows, roots = [np.ascontiguousarray(table.T) for table in features], np.sqrt(weights)
-    y, most = y * roots, min(len(y) // 2, tuning.MOST_VALUES // len(y))
+def fit_screened(features: Sequence[np.ndarray], data: Data) -> SparseFit:
+    column_of = Columns(features, data)
+    rows, y, most = column_of.rows, column_of.targets, min(data.size // 2, tuning.MOST_VALUES // data.size)
     terms: list[Term] = [(), *(((i, k),) for k in (1, 2) for i, table in enumerate(rows) if k < len(table))][:most]
     joining, squares = True, np.inf
     for stage in range(tuning.STAGES + 2):
-        columns = np.array([column_of(rows, term) * roots for term in terms])
+        columns = np.array([column_of(term) for term in terms])
         inverse = invert_lower(cholesky(blas.dsyrk(1.0, columns.T, trans=1, lower=1)))
         coefficients, residuals = np.zeros(len(terms)), y
         for _ in range(tuning.TRIES):
@@ -64,11 +66,11 @@ def fit_screened(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndar
             1 - tuning.FEW / len(y)
         )
         if joining:
-            scores = _candidates(rows, terms, columns, residuals, roots)
+            scores = _candidates(column_of, terms, columns, residuals)
             best = sorted(
                 (term for term in scores if scores[term] > tuning.SCREENING_SCORE), key=lambda term: -scores[term]
             )
             kept += best[: min(most - len(kept), len(kept) + tuning.ROUNDS)]
         terms = kept
-    leverages = np.sum(blas.dtrmm(1.0, inverse, columns, lower=1) ** 2, axis=0)
-    return SparseFit(sum_of(terms, coefficients, features), residuals / np.maximum(1 - leverages, ROUNDING), inverse.T)
+    left_out = column_of.left_out(residuals, blas.dtrmm(1.0, inverse, columns, lower=1))
+    return SparseFit(sum_of(terms, coefficients, features), left_out, inverse.T)

@@ -12,6 +12,8 @@ import numpy as np
 import scipy.linalg
 
 from otttn.inference import tuning
+from otttn.inference.data import Data
+from otttn.inference.readings import VALUE
 from otttn.linear.precision import EPSILON, FAINT, ROUNDING, TINY
 from otttn.network.canonical import Canonical
 
@@ -29,11 +31,32 @@ class SparseFit:
         return np.sum((self.terms.products(probes) @ self.covariance_root) ** 2, axis=1)
 
 
-def column_of(features: Sequence[np.ndarray], term: Term) -> np.ndarray:
-    column = features[0][0]
-    for index, degree in term:
-        column = column * features[index][degree]
-    return column
+class Columns:
+    """Terms at the readings, each times its root. `features` are each input's functions there."""
+
+    def __init__(self, features: Sequence[np.ndarray], data: Data) -> None:
+        self.rows = [np.ascontiguousarray(table.T) for table in features]
+        self.roots, self._data = data.reading_roots, data
+        self.targets = data.readings.targets * self.roots
+
+    def __call__(self, term: Term) -> np.ndarray:
+        column = self.roots
+        for index, degree in term:
+            column = column * self.rows[index][degree]
+        if self._data.slopes is None:
+            return column
+        is_felt = np.zeros(len(self.rows) + 1)
+        is_felt[[VALUE, *dict(term)]] = 1
+        return column * is_felt[self._data.readings.axes]
+
+    def left_out(self, residuals: np.ndarray, span: np.ndarray) -> np.ndarray:
+        """Of the values, from an orthonormal basis of the columns that were fitted."""
+
+        def block(rows: slice) -> np.ndarray:
+            return np.eye(rows.stop - rows.start) * (1 + ROUNDING) - span[:, rows].T @ span[:, rows]
+
+        misses = self._data.readings.left_out(residuals, np.maximum(1 - np.sum(span**2, axis=0), ROUNDING), block)[0]
+        return misses * np.sqrt(self._data.noises)
 
 
 def changed(term: Term, *changes: tuple[int, int]) -> Term:
@@ -69,8 +92,9 @@ def _seeds(dimension: int) -> Iterator[Term]:
 class _Stepwise:
     """Forward selection with backward deletion. A term must repay its description, shorter near others."""
 
-    def __init__(self, features: Sequence[np.ndarray], y: np.ndarray, roots: np.ndarray) -> None:
-        self.features, self.y, self.roots = features, y * roots, roots
+    def __init__(self, column_of: Columns) -> None:
+        features, y = column_of.rows, column_of.targets
+        self.features, self.y, self._column_of = features, y, column_of
         self._places: dict[Term, int] = {}
         self.terms: list[Term] = []
         capacity = max(tuning.MOST_VALUES // len(y), 2 * len(features) + 1)
@@ -90,7 +114,7 @@ class _Stepwise:
             if all(0 < degree < len(self.features[index]) for index, degree in term):
                 self._places[term] = place = len(self.terms)
                 self.terms.append(term)
-                self.columns[place] = column_of(self.features, term) * self.roots
+                self.columns[place] = self._column_of(term)
                 self.costs[place] = sum(spread + math.log(2) * degree for _, degree in term)
         new = slice(first, len(self.terms))
         self.norms[new] = np.sum(self.columns[new] ** 2, axis=1)
@@ -165,11 +189,10 @@ class _Stepwise:
         self.remaining[:size] = self.norms[:size] - np.sum((self.columns[:size] @ self.span.T) ** 2, axis=1)
 
 
-def fit_sparse(
-    features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray, opening: Sequence[Term] = ()
-) -> SparseFit:
+def fit_sparse(features: Sequence[np.ndarray], data: Data, opening: Sequence[Term] = ()) -> SparseFit:
     """From the opening terms, or else from every linear one. Deletion removes those that are idle."""
-    search = _Stepwise([np.ascontiguousarray(table.T) for table in features], y, np.sqrt(weights))
+    column_of = Columns(features, data)
+    search, y = _Stepwise(column_of), column_of.targets
     search.add(0)
     if opening or len(features) < tuning.FULLEST * len(y):
         search.open_with(opening or [((index, 1),) for index in range(len(features))])
@@ -184,17 +207,17 @@ def fit_sparse(
     terms = [search.terms[place] for place in search.chosen]
     inverse = scipy.linalg.solve_triangular(search.span @ search.columns[search.chosen].T, np.eye(len(terms)))
     scores = search.span @ search.y
-    residuals = search.y - scores @ search.span
-    left_out = residuals / np.maximum(1 - np.sum(search.span**2, axis=0), ROUNDING)
+    left_out = column_of.left_out(y - scores @ search.span, search.span)
     return SparseFit(sum_of(terms, inverse @ scores, features), left_out, inverse)
 
 
-def cross_validated_error(features: Sequence[np.ndarray], y: np.ndarray, weights: np.ndarray) -> float:
+def cross_validated_error(features: Sequence[np.ndarray], data: Data) -> float:
     """With the terms chosen afresh each time: leave-one-out takes them as given, and can be ten times too hopeful."""
-    squares = []
-    for fold in range(tuning.TRIES * (1 if len(y) > tuning.SMALL_MATRIX / 2 else 2)):
-        held = np.arange(len(y)) % tuning.FOLDS == fold
+    squares, readings = [], data.readings
+    for fold in range(tuning.TRIES * (1 if data.size > tuning.SMALL_MATRIX / 2 else 2)):
+        held = np.arange(len(data)) % tuning.FOLDS == fold
         if held.any():
-            terms = fit_sparse([table[~held] for table in features], y[~held], weights[~held]).terms
-            squares.append(weights[held] * (y[held] - terms.values([table[held] for table in features])) ** 2)
+            terms = fit_sparse([table[~held[readings.runs]] for table in features], data.rows(~held)).terms
+            predictions = terms.values([table[readings.values[held]] for table in features])
+            squares.append(data.weights[held] * (data.y[held, 0] - predictions) ** 2)
     return float(np.sqrt(np.concatenate(squares).mean()))

@@ -1,0 +1,76 @@
+"""Noise that varies with the inputs: its shape, and the weights that it asks of a fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from otttn.bases.coordinate import IDENTITY, Coordinate
+from otttn.bases.law import InputLaw
+from otttn.inference import tuning
+from otttn.inference.covariances import StationaryCovariance
+from otttn.inference.data import Data
+from otttn.inference.process import Process, fit_process
+from otttn.kernels.machine import AFFINE, LOGARITHM
+from otttn.linear.precision import ROUNDING, TINY
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseShape:
+    """The noise's variance over its mean. Its logarithm is a process in the inputs and the prediction, less `level`."""
+
+    process: Process
+    level: float
+
+    def __call__(self, x: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        return np.exp(self.process(np.column_stack([x, predictions])) - self.level)
+
+
+def _height(predictions: np.ndarray) -> Coordinate:
+    """The logarithm of an output that keeps its sign, since noise is often a share of it."""
+    nearest, inner = predictions[np.argmin(np.abs(predictions))], IDENTITY
+    if np.all(predictions * np.sign(nearest) > 0):
+        inner = IDENTITY.then(LOGARITHM, 0.0, tuning.DOUBT / nearest)
+    low, middle, high = np.quantile(inner(predictions), [tuning.NEGLIGIBLE, 0.5, 1 - tuning.NEGLIGIBLE])
+    return inner.then(AFFINE, middle, 2 / ((high - low) or 1.0))
+
+
+def _cost(squares: np.ndarray, variances: np.ndarray | float) -> float:
+    """Minus the log likelihood of residuals."""
+    return float(np.sum(np.log(variances) + squares / variances) / 2)
+
+
+def with_misfit(stated: np.ndarray, squares: np.ndarray) -> float:
+    """The variance that residuals have beyond what was stated: what the fit cannot follow."""
+    highest = np.log(squares.max() + ROUNDING**2)
+    ends = highest + np.log(ROUNDING), highest
+    return np.exp(scipy.optimize.minimize_scalar(lambda log: _cost(squares, stated + np.exp(log)), bounds=ends).x)
+
+
+def _learned(covariance: StationaryCovariance, x: np.ndarray, squares: np.ndarray) -> Process | None:
+    """By Fisher scoring. None unless it foretells each residual's size, from the others, clearly better than a constant."""
+    squares = squares / (squares.mean() + TINY) + ROUNDING
+    logs = np.log(squares + tuning.NEGLIGIBLE * np.median(squares))
+    for turn in range(tuning.TRIES):
+        process = fit_process(covariance, Data(x, logs[:, None], np.ones(len(x))))
+        expected = np.exp(logs - process.left_out)
+        expected *= np.mean(squares / expected)
+        if _cost(squares, 1.0) - _cost(squares, expected) < (tuning.FEW if turn else 0):
+            return None
+        logs = np.log(expected) + np.minimum(squares / expected, tuning.FEW) - 1
+    return process
+
+
+def noise_shape(
+    x: np.ndarray, predictions: np.ndarray, variances: np.ndarray, are_stated: bool, law: InputLaw
+) -> Process | None:
+    """From each run's variance if that was stated, and otherwise from its squared residual."""
+    covariance = StationaryCovariance([*StationaryCovariance.of(law.marginals).coordinates, _height(predictions)])
+    x = np.column_stack([x, predictions])
+    if not are_stated:
+        return _learned(covariance, x, variances)
+    if np.ptp(np.log(variances)) < tuning.NEGLIGIBLE:
+        return None
+    return fit_process(covariance, Data(x, np.log(variances)[:, None], np.ones(len(x))))
