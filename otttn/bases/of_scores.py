@@ -44,49 +44,59 @@ class ScoreBasis:
         nodes, weights = (roots_sh_legendre if self.in_levels else roots_hermitenorm)(count)
         return ndtri(nodes) if self.in_levels else nodes, weights / weights.sum()
 
-    def integrals(self, scores: np.ndarray) -> np.ndarray:
-        """Of each function, up to each score."""
-        k = np.arange(1, self.size)
-        if not self.in_levels:
-            rest = -self.values(scores)[:, :-1] * np.exp(log_normal_density(scores))[:, None] / np.sqrt(k)
-        else:
-            plain = ScoreBasis(True, self.size + 1).values(scores) / np.sqrt(2 * np.arange(self.size + 1) + 1)
-            rest = (plain[:, 2:] - plain[:, :-2]) / (2 * np.sqrt(2 * k + 1))
-        return np.column_stack([ndtr(scores), rest])
+    def _doubled(self, scores: np.ndarray) -> np.ndarray:
+        """Functions that span the products of these. In Hermite polynomials of the score itself, those would cancel."""
+        return ScoreBasis(self.in_levels, 2 * self.size - 1).values(scores if self.in_levels else 2**0.5 * scores)
 
-    @property
-    def doubled(self) -> ScoreBasis:
-        """The one that holds the products of these functions."""
-        return ScoreBasis(self.in_levels, 2 * self.size - 1)
+    def _integrals(self, scores: np.ndarray) -> np.ndarray:
+        """Of the doubled functions, up to each score."""
+        if self.in_levels:
+            k = np.arange(1, 2 * self.size - 1)
+            plain = ScoreBasis(True, 2 * self.size).values(scores) / np.sqrt(2 * np.arange(2 * self.size) + 1)
+            return np.column_stack([ndtr(scores), (plain[:, 2:] - plain[:, :-2]) / (2 * np.sqrt(2 * k + 1))])
+        densities = self._doubled(scores)[:, :-1] * np.exp(log_normal_density(scores))[:, None]
+        return np.column_stack([ndtr(scores), densities]) @ _integration(2 * self.size - 1)
 
     def partial_grams(self, scores: np.ndarray) -> np.ndarray:
         """The integral of each product of two functions, up to each score."""
-        return (self.doubled.integrals(scores) @ _products(self).T).reshape(-1, self.size, self.size)
+        return (self._integrals(scores) @ _products(self).T).reshape(-1, self.size, self.size)
 
     def quantiles(self, forms: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """For each matrix M, of the law whose density is in proportion to b'Mb times the normal one."""
-        doubled, series = self.doubled, forms.reshape(len(forms), -1) @ _products(self)
-        series = np.broadcast_to(series / series[:, :1], (len(levels), doubled.size))
+        series = forms.reshape(len(forms), -1) @ _products(self)
+        series = np.broadcast_to(series / (series @ self._integrals(_GRID[-1:] ** 2).T), (len(levels), series.shape[1]))
         # The upper half is solved as the lower half of the mirrored law, which keeps the digits of its tail.
         sides = np.where(levels > 0.5, -1.0, 1.0)
-        series, levels = series * sides[:, None] ** (np.arange(doubled.size) % 2), np.minimum(levels, 1 - levels)
-        table, rows = series @ doubled.integrals(_GRID).T, np.arange(len(levels))
+        series, levels = series * sides[:, None] ** (np.arange(series.shape[1]) % 2), np.minimum(levels, 1 - levels)
+        table, rows = series @ self._integrals(_GRID).T, np.arange(len(levels))
         cells = np.clip(np.sum(table < levels[:, None], axis=1), 1, len(_GRID) - 1)
         under, over, low, high = table[rows, cells - 1], table[rows, cells], _GRID[cells - 1], _GRID[cells]
 
         def excess(active: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            slopes = np.einsum("ik,ik->i", series[active], doubled.values(scores)) * np.exp(log_normal_density(scores))
-            return np.einsum("ik,ik->i", series[active], doubled.integrals(scores)) - levels[active], slopes
+            slopes = np.einsum("ik,ik->i", series[active], self._doubled(scores)) * np.exp(log_normal_density(scores))
+            return np.einsum("ik,ik->i", series[active], self._integrals(scores)) - levels[active], slopes
 
         start = low + (high - low) * np.clip((levels - under) / np.maximum(over - under, 1e-300), 0, 1)
         return sides * rising_roots(excess, low, high, start)
 
 
 @cache
+def _integration(size: int) -> np.ndarray:
+    """From the normal law's level and the doubled Hermite functions times its density, to their integrals."""
+    matrix = np.eye(size) * np.append(1, -np.sqrt(2 / np.arange(1, size)))
+    for k in range(2, size):
+        matrix[:, k] += np.sqrt((k - 1) / k) * matrix[:, k - 2]
+    return matrix
+
+
+@cache
 def _products(basis: ScoreBasis) -> np.ndarray:
     """One row per pair of functions, with their product's coefficients."""
     scores, weights = basis.rule(2 * basis.size)
+    scores = scores if basis.in_levels else scores / 2**0.5
     values = basis.values(scores)
-    table = np.einsum("n,na,nb,nc->abc", weights, values, values, basis.doubled.values(scores), optimize=True)
+    table = np.einsum("n,na,nb,nc->abc", weights, values, values, basis._doubled(scores), optimize=True)
     a, b, c = np.indices(table.shape)
-    return np.where((abs(a - b) <= c) & (c <= a + b) & ((a + b + c) % 2 == 0), table, 0.0).reshape(basis.size**2, -1)
+    return np.where((abs(a - b) * basis.in_levels <= c) & (c <= a + b) & ((a + b + c) % 2 == 0), table, 0.0).reshape(
+        basis.size**2, -1
+    )

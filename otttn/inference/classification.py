@@ -13,6 +13,7 @@ import numpy as np
 import scipy
 from scipy.special import log_ndtr, ndtr
 
+from otttn.bases.families import physical_coordinate, standardised
 from otttn.bases.measure import Measure
 from otttn.inference import tuning
 from otttn.inference.covariances import StationaryCovariance
@@ -115,7 +116,8 @@ def fit_classifier(
     Of many points, it is tuned on a few hundred, and then given those that it is least sure of. They are picked
     without looking at their answers, which would bias it.
     """
-    covariance, rows = StationaryCovariance.of(measures), rng.permutation(len(x))[: 2 * tuning.SMALL_MATRIX]
+    covariance = StationaryCovariance([standardised(each, physical_coordinate(each)) for each in measures])
+    rows = rng.permutation(len(x))[: 2 * tuning.SMALL_MATRIX]
     parameters = _tuned(covariance, x[rows], answers[rows])
 
     def given(rows: np.ndarray) -> tuple[Classifier, np.ndarray]:

@@ -34,6 +34,10 @@ def cases():
         "bounded pairs, 8": [ot.JointDistribution([uniform] * 2, ot.FrankCopula(t)) for t in (3, -5, 8, 2)],
         "bounded chain, 6": [ot.JointDistribution([uniform] * 6, ot.NormalCopula(chain(6, 0.4)))],
         "mixed blocks, 7": [modes, ot.Dirichlet([3, 2, 4, 3]), ot.JointDistribution(skewed[:2], ot.ClaytonCopula(1.5))],
+        "tight pair, 2": [normal(block(2, 0.99))],
+        "tight chain, 6": [normal(chain(6, 0.9))],
+        "tight Clayton, 2": [ot.JointDistribution(skewed[:2], ot.ClaytonCopula(15))],
+        "tight Student, 5": [ot.JointDistribution([ot.Normal()] * 5, ot.StudentCopula(4, chain(5, 0.9)))],
     }
 
 
@@ -55,8 +59,9 @@ if __name__ == "__main__":
         stops = np.cumsum([each.getDimension() for each in blocks])
         groups = [tuple(sorted(group)) for group in np.split(np.argsort(order), stops[:-1])]
         found = sum(group in ours.getTree().getSubsets() for group in groups)
+        ranks = np.subtract(ours.getSpearmanCorrelation(), ot.Sample(sample.copy()).computeSpearmanCorrelation())
         print(
             f"{name:18} relative L2 error {errors[0]:.3f}, kernel smoothing {errors[1]:.3f}, ratio "
-            f"{errors[0] / errors[1]:.2f}; {found} of {len(groups)} blocks; {seconds:.0f} s",
+            f"{errors[0] / errors[1]:.2f}; Spearman off by {np.abs(ranks).max():.3f}; {found} of {len(groups)} blocks; {seconds:.0f} s",
             flush=True,
         )

@@ -22,14 +22,18 @@ BASE_POINTS = 4096
 SPACE_FILLING = ("random", "latin_hypercube", "sobol")
 
 
-@cache
-def reference(name):
-    """A solver, the points of a pick-and-freeze scheme as (2 + inputs, points, inputs), and its values there."""
-    problem = (SOLVERS | HELD_BACK)[name]()
-    levels = qmc.Sobol(2 * problem.dimension, seed=0).random(BASE_POINTS)
+def pick_and_freeze(problem, count):
+    """The points of that scheme as (2 + inputs, points, inputs), and the solver's values there."""
+    levels = qmc.Sobol(2 * problem.dimension, seed=0).random(count)
     a, b = (at_levels(problem.distribution, half) for half in np.hsplit(levels, 2))
     x = np.array([a, b, *(np.where(mask, b, a) for mask in np.eye(problem.dimension, dtype=bool))])
-    return problem, x, np.array([problem.formula(each) for each in x])
+    return x, np.array([problem.formula(each) for each in x])
+
+
+@cache
+def reference(name):
+    problem = (SOLVERS | HELD_BACK)[name]()
+    return problem, *pick_and_freeze(problem, BASE_POINTS)
 
 
 def sampled_indices(y):

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from otttn.bases.of_scores import ScoreBasis
 from otttn.kernels.lanes import to_blocks
 from otttn.learning.combining import trimmed
 from otttn.learning.density.interactions import TESTED, Interaction, first_tree, missing_interactions
+from otttn.learning.density.mixture import Component, normal_mixture, sparse_precision
+from otttn.learning.density.normal import normal_root, normal_tree
 from otttn.linear.factorisations import svd
 from otttn.linear.products import row_kronecker
 from otttn.network.algebra import added
@@ -29,9 +31,13 @@ from otttn.network.squared import SquaredNetwork
 from otttn.network.tensor import Tensor, along, unfold
 from otttn.network.tree import Tree
 
-HIGHEST_DEGREE = 16
+HIGHEST_DEGREE = 31
+# Of degrees and ranks whose coefficients are fitted one by one.
+_HIGHEST_FREE = 16
+_MOST_COEFFICIENTS = 200_000
+# A singular value that moves no visible mass.
+_FINE = 2e-3
 _ROUNDS = 14
-_HIGHEST_RANK = 16
 _DRAWS = 20_000
 # In variances of a coefficient's noise: under this, its square is taken for noise.
 _THRESHOLD = 3.0
@@ -39,26 +45,66 @@ _THRESHOLD = 3.0
 
 class _Fitter:
     def __init__(
-        self, scores: np.ndarray, squeezes: np.ndarray, bases: Sequence[ScoreBasis], rng: np.random.Generator
+        self, scores: np.ndarray, in_levels: Sequence[bool], size: int, rank: int, rng: np.random.Generator
     ) -> None:
-        scores, self._squeezes = scores / squeezes, squeezes
-        self._scores, self._bases, self._rng, self._count = scores, bases, rng, len(scores)
-        self._features = [to_blocks(basis.values(column)) for basis, column in zip(bases, scores.T)]
+        self.squeezes = np.where(in_levels, 1.0, _squeezes(scores, size))
+        self.bases = [ScoreBasis(kind, size) for kind in in_levels]
+        self._scores, self._rank, self._rng, self._count = scores / self.squeezes, rank, rng, len(scores)
         self._seed = to_blocks(np.ones((len(scores), 1)))
         self.noise = 0.5 / np.sqrt(len(scores))
         self.freedom = 0.0
         # A point where the estimate nearly vanishes must not get an unbounded say.
         self._floor = 1.0 / len(scores)
 
+    @cached_property
+    def _features(self) -> list[np.ndarray]:
+        return [to_blocks(basis.values(column)) for basis, column in zip(self.bases, self._scores.T)]
+
+    @cached_property
+    def _seen(self) -> np.ndarray:
+        return np.array([TESTED.values(column) for column in (self._scores * self.squeezes).T])
+
     def law(self, tensor: Tensor) -> SquaredNetwork:
         tensor = orthogonalised(tensor)
-        return SquaredNetwork(tensor.scaled(1 / norm(tensor)), [basis.in_levels for basis in self._bases])
+        return SquaredNetwork(tensor.scaled(1 / norm(tensor)), [basis.in_levels for basis in self.bases])
 
     def likelihood(self, tensor: Tensor) -> float:
-        return float(np.sum(np.log(self.law(tensor).amplitudes(self._scores) ** 2 + self._floor)))
+        """Over that of independence, which does not depend on the squeezes."""
+        logs = np.sum(self._scores**2 * (self.squeezes**2 - 1) / 2 - np.log(self.squeezes), axis=1)
+        law = self.law(tensor)
+        return float(np.sum(np.log(law.in_batches(law.amplitudes, self._scores) ** 2 + self._floor) + logs))
+
+    def missing(self, tensor: Tensor | None) -> list[Interaction]:
+        """What the estimate lacks; without one, what independence does."""
+        if len(self.bases) < 2 or self.bases[0].size < 2:
+            return []
+        count = int(np.clip(3 * self._count, _DRAWS // 4, 2 * _DRAWS))
+        if tensor is None:
+            draws = self._rng.standard_normal((count, len(self.bases)))
+        else:
+            draws = self.law(tensor).sample(count, self._rng) * self.squeezes
+        return missing_interactions(self._seen, np.array([TESTED.values(column) for column in draws.T]))
+
+    def root_of(self, component: Component, tree: Tree) -> Tensor:
+        """It is built on the Hermite functions that suit it, and projected on these bases."""
+        size, precision, maps = HIGHEST_DEGREE + 1, np.linalg.inv(component.covariance), {}
+        widths = (component.covariance.diagonal() / precision.diagonal()) ** 0.25
+        tensor = normal_root(precision * np.outer(widths, widths), tree, size, _FINE, self._rank)
+        for index, (basis, squeeze) in enumerate(zip(self.bases, self.squeezes)):
+            scores, weights = basis.rule(4 * size)
+            own = (scores * squeeze - component.mean[index]) / widths[index]
+            weights = weights * np.exp((scores**2 - own**2) / 4)
+            maps[index] = (basis.values(scores).T * weights) @ ScoreBasis(False, size).values(own)
+        tensor = tensor.map_inputs(maps)
+        return tensor.scaled(component.weight / norm(tensor))
+
+    def sum_of(self, components: Sequence[Component], tree: Tree) -> Tensor:
+        roots = (self.root_of(each, tree) for each in components)
+        tensor = reduce(lambda a, b: cut_at(added(a, b), _FINE / 2, self._rank), roots)
+        return trimmed(self.pruned(tensor, _FINE / self.noise), _FINE, tensor.inputs)
 
     def pruned(self, tensor: Tensor, cut: float) -> Tensor:
-        return cut_at(tensor.scaled(1 / norm(tensor)), cut * self.noise, _HIGHEST_RANK)
+        return cut_at(tensor.scaled(1 / norm(tensor)), cut * self.noise, self._rank)
 
     def _step(self, environment: Environment) -> np.ndarray:
         """In the core's own singular bases, where few coefficients matter and the others can be set to zero."""
@@ -103,11 +149,11 @@ class _Fitter:
 
     def modulated(self, tensor: Tensor, interaction: Interaction) -> Tensor:
         """Times the root of the factor, as a few products of one function per input."""
-        bases = [self._bases[index] for index in interaction.inputs]
+        bases = [self.bases[index] for index in interaction.inputs]
         rules = [basis.rule(3 * basis.size) for basis in bases]
         table = interaction.coefficients
         for axis, (index, (scores, _)) in enumerate(zip(interaction.inputs, rules)):
-            table = along(TESTED.values(scores * self._squeezes[index])[:, : table.shape[axis]], table, axis)
+            table = along(TESTED.values(scores * self.squeezes[index])[:, : table.shape[axis]], table, axis)
         roots = [np.sqrt(weights) for _, weights in rules]
         table = np.exp(table / 2) * reduce(np.multiply.outer, roots)
         # Successive singular value decompositions give the terms, of which the largest are kept.
@@ -133,6 +179,15 @@ class _Fitter:
         return self.pruned(with_lighter_tree(tensor, 0.5 * self.noise, self._rng, width, 800), 0.5)
 
 
+def _apart(found: Sequence[Interaction]) -> list[Interaction]:
+    """The strong ones that share no input with a stronger one."""
+    chosen: list[Interaction] = []
+    for each in found:
+        if all(set(each.inputs).isdisjoint(other.inputs) for other in chosen) and each.gain > 0.15 * found[0].gain:
+            chosen.append(each)
+    return chosen
+
+
 def _squeezes(scores: np.ndarray, size: int) -> np.ndarray:
     """A normal law's root is sparsest in Hermite functions as wide as the root of its conditional deviation.
 
@@ -148,6 +203,31 @@ def _independent(basis: ScoreBasis, squeeze: float) -> np.ndarray:
     return (weights * np.exp(scores**2 * (1 - squeeze**2) / 4)) @ basis.values(scores)
 
 
+def _independent_start(fitter: _Fitter, tree: Tree | None, found: Sequence[Interaction]) -> Tensor:
+    dimension = len(fitter.bases)
+    tree = tree or (first_tree(dimension, found) if dimension > 1 else Tree.balanced([0]))
+    return Tensor.rank_one(tree, list(map(_independent, fitter.bases, fitter.squeezes)), np.ones(1))
+
+
+def _by_sweeps(fitter: _Fitter, tree: Tree | None, report: Callable[[], object]) -> tuple[Tensor, float]:
+    """From independence, with every coefficient free and kept only if the sample shows it. With its merit."""
+    found = fitter.missing(None)
+    best = tensor = fitter.swept(_independent_start(fitter, tree, found), 3)
+    merit, stalls = fitter.likelihood(best) - fitter.freedom, 0
+    for _ in range(_ROUNDS):
+        if not found or stalls == 2:
+            break
+        tensor = fitter.swept(reduce(fitter.modulated, _apart(found), tensor), 3)
+        tensor = fitter.pruned(fitter.swept(tensor if tree else fitter.lighter(tensor), 3), 1.5)
+        score = fitter.likelihood(tensor) - fitter.freedom
+        best, merit, stalls = (tensor, score, 0) if score > merit else (best, merit, stalls + 1)
+        found = fitter.missing(tensor)
+        report()
+    best = fitter.pruned(fitter.swept(best, 4), 2.5)
+    best = trimmed(best if tree else fitter.lighter(best), 0.3 * fitter.noise, best.inputs)
+    return best, fitter.likelihood(best) - fitter.freedom
+
+
 def fit_density(
     x: np.ndarray,
     normalisers: Sequence[Normaliser],
@@ -156,44 +236,24 @@ def fit_density(
     rng: np.random.Generator,
     report: Callable[[], object],
 ) -> Density:
-    """A given tree is kept."""
+    """The better of two estimates, by likelihood less freedom. A given tree is kept.
+
+    Tight dependence takes many coefficients that are each too small to show. A mixture of normal laws fixes
+    them all with a few numbers.
+    """
     # Hermite functions would pile their tails up at the edges of a box.
     in_levels = [own.is_box_like for own in normalisers]
     count, dimension = x.shape
     scores = np.column_stack([own(column)[0] for own, column in zip(normalisers, x.T)]).clip(-7, 7)
-    size = 1 + (int(np.clip(1.2 * count**0.3, 3, HIGHEST_DEGREE)) if degree is None else degree)
-    squeezes = np.where(in_levels, 1.0, _squeezes(scores, size))
-    bases = [ScoreBasis(kind, size) for kind in in_levels]
-    fitter = _Fitter(scores, squeezes, bases, rng)
-    seen = np.array([TESTED.values(column) for column in scores.T])
-
-    def missing(draws: np.ndarray) -> list[Interaction]:
-        return (
-            missing_interactions(seen, np.array([TESTED.values(column) for column in draws.T]))
-            if dimension > 1 < size
-            else []
-        )
-
-    draws = int(np.clip(3 * count, _DRAWS // 4, 2 * _DRAWS))
-    found = missing(rng.standard_normal((draws, dimension)))
-    first = tree or (first_tree(dimension, found) if dimension > 1 else Tree.balanced([0]))
-    best = tensor = fitter.swept(Tensor.rank_one(first, list(map(_independent, bases, squeezes)), np.ones(1)), 3)
-    merit, stalls = fitter.likelihood(best) - fitter.freedom, 0
-    for _ in range(_ROUNDS):
-        if not found or stalls == 2:
-            break
-        used: set[int] = set()
-        for each in found:
-            if used.isdisjoint(each.inputs) and each.gain > 0.15 * found[0].gain:
-                tensor = fitter.modulated(tensor, each)
-                used.update(each.inputs)
-        tensor = fitter.swept(tensor, 3)
-        tensor = fitter.pruned(fitter.swept(tensor if tree else fitter.lighter(tensor), 3), 1.5)
-        score = fitter.likelihood(tensor) - fitter.freedom
-        best, merit, stalls = (tensor, score, 0) if score > merit else (best, merit, stalls + 1)
-        found = missing(fitter.law(tensor).sample(draws, rng) * squeezes)
-        report()
-    best = fitter.pruned(fitter.swept(best, 4), 2.5)
-    law = fitter.law(trimmed(best if tree else fitter.lighter(best), 0.3 * fitter.noise, range(dimension)))
-    squeezed = [replace(own, squeeze=float(squeeze)) for own, squeeze in zip(normalisers, squeezes)]
-    return Density(law, squeezed, range(dimension))
+    size = 1 + (int(np.clip(1.2 * count**0.3, 3, _HIGHEST_FREE)) if degree is None else degree)
+    fitter = _Fitter(scores, in_levels, size, _HIGHEST_FREE, rng)
+    tensor, merit = _by_sweeps(fitter, tree, report)
+    if dimension > 1 and np.triu(precision := sparse_precision(scores), 1).any():
+        rank = int(np.clip(np.cbrt(_MOST_COEFFICIENTS / dimension), _HIGHEST_FREE, HIGHEST_DEGREE + 1))
+        fine = _Fitter(scores, in_levels, 1 + (HIGHEST_DEGREE if degree is None else degree), rank, rng)
+        components, freedom = normal_mixture(scores, precision, rng)
+        other = fine.sum_of(components, tree or normal_tree(precision))
+        if fine.likelihood(other) - freedom > merit:
+            fitter, tensor = fine, other
+    squeezed = [replace(own, squeeze=float(squeeze)) for own, squeeze in zip(normalisers, fitter.squeezes)]
+    return Density(fitter.law(tensor), squeezed, range(dimension))
