@@ -204,7 +204,7 @@ def test_a_journal_is_only_for_its_own_problem(tmp_path):
         with pytest.raises(ValueError, match=f"different problem.* {aspect}"):
             finished(model, distribution, Journal=path)
     with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 3")
+        connection.execute("PRAGMA user_version = 4")
     with pytest.raises(ValueError, match="newer"):
         finished(SMOOTH, cube(3), Journal=path)
     path.write_text("not a database, but long enough to be read as one")

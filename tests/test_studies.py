@@ -23,7 +23,7 @@ from scipy.special import ndtr
 import otttn
 from otttn import AccuracyWarning, ModelError
 from otttn.api.files.journal import Journal, JournalError
-from otttn.design.runs import CHOICE, Runs
+from otttn.design.runs import CHOICE, Runs, keys_of
 
 
 def smooth(x):
@@ -150,7 +150,7 @@ def test_what_cannot_be_told_is_named():
 @given(st.lists(st.lists(st.integers(0, 11), max_size=8), max_size=5), st.integers(3, 12))
 def test_a_run_counts_once_however_it_is_told(tellings, digits):
     runs, x = Runs(2), np.random.default_rng(0).random((12, 2))
-    runs.ask(x[:8], CHOICE)
+    runs.ask(keys_of(x[:8]), CHOICE)
     for rows in tellings:
         rounded = x[rows].round(digits)
         runs.tell(runs.matched(rounded, np.full(2, 0.01)), rounded, x[rows, :1])

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import openturns as ot
 
-from otttn.api.algorithm import MOST_INPUTS, Algorithm, input_names
+from otttn.api.algorithm import MOST_CHEAPER, MOST_INPUTS, Algorithm, input_names
 from otttn.api.arguments import (
     AccuracyWarning,
     as_choice,
@@ -169,7 +169,7 @@ class TreeTensorAlgorithm(Algorithm):
 
     def setNoise(self, variances: Any) -> None:
         """The variance of each run's noise, for all outputs or as (runs, outputs). By default it is learned."""
-        variances = None if variances is None else as_variances(variances, *self._y.shape, self._labels)
+        variances = None if variances is None else as_variances(variances, len(self._y), self._y.shape[1], self._labels)
         self._supplements = replace(self._supplements, variances=variances)
 
     def getNoise(self) -> ot.Sample | None:
@@ -178,11 +178,12 @@ class TreeTensorAlgorithm(Algorithm):
 
     def addLowFidelitySample(self, inputSample: Any, outputSample: Any) -> None:
         """Runs of a cheaper model of the same outputs, at any points. Call it once for each such model."""
+        as_integer(len(self._supplements.cheaper) + 1, "number of low-fidelity samples", 1, MOST_CHEAPER)
         cheaper = [*self._supplements.cheaper, self._other_runs(inputSample, outputSample, "low-fidelity ")]
         self._supplements = replace(self._supplements, cheaper=cheaper)
 
     def setLoss(self, kind: str) -> None:
-        """``"square"``; ``"robust"``, which gives bad runs no weight; or ``"logistic"``, for outputs that are 0 or 1."""
+        """``"square"``; ``"robust"``, which gives bad runs no weight; or ``"logistic"``, for outputs of 0 or 1."""
         if as_choice(kind, "loss", ("square", "robust", "logistic")) == "logistic":
             _check_answers(self._y, self._output_names, "")
         self._loss = kind
@@ -294,7 +295,7 @@ class TreeTensorAlgorithm(Algorithm):
         self._check_combination()
         rng = np.random.default_rng(draw_seed())
         distribution = self.getDistribution()
-        law, reasons, cheaper = law_of(distribution, rng), [], []
+        law, reasons, cheaper = law_of(distribution, rng), [], list[Data]()
         if self._distribution is not None:
             for x, _ in [(self._x, self._y), *self._supplements.cheaper]:
                 check_support(x, law.marginals, self._input_names)

@@ -76,8 +76,10 @@ class Accuracy(Approximation):
         """The first batch, and more for as long as every run gives the same value: the model may vary in one corner."""
         runs = self.runs
         # With fewer runs for each input, a fit knows too little to choose better points than a balanced design's.
-        ample = max(min(usable // 5, 200), _RUNS_PER_INPUT * self.law.dimension)
-        size = max(2 * self.law.dimension + 8, ample if self._goal == EXACT else 0)
+        # A gradient is worth several runs.
+        breadth = -(-self.law.dimension // (_RUNS_PER_INPUT if self._wishes.has_gradients else 1))
+        ample = max(min(usable // 5, 200), _RUNS_PER_INPUT * breadth)
+        size = max(2 * breadth + 8, ample if self._goal == EXACT else 0)
         size = usable if 1.3 * size > usable else max(size, self.batch_size or 0)
         yield from self._added(self.more(size - len(runs)))
         while True:

@@ -16,12 +16,14 @@ from otttn.design.weights import design_weights
 from otttn.hopca.algorithm import DEFAULT_TOLERANCE, Hopca, HopcaOptions
 from otttn.inference.continuation import limited
 from otttn.inference.data import Data, rms
+from otttn.inference.discord import check_sizes
 from otttn.inference.posterior import Posterior
-from otttn.inference.preparation import Units, prepared
+from otttn.inference.preparation import Prepared, Units, prepared
 from otttn.inference.probes import probes_of
+from otttn.inference.scatter import wanted_noises
 from otttn.learning.alternating.algorithm import LearningOptions
 from otttn.learning.automatic import Learner
-from otttn.learning.fitting import concluded, learned
+from otttn.learning.fitting import learned, reweighted
 from otttn.learning.records import Outcome, Record, Report, ignore
 from otttn.linear.designs import decorrelated
 from otttn.linear.precision import TINY
@@ -50,6 +52,7 @@ class Wishes:
     options: HopcaOptions
     refine: bool
     limited: bool
+    has_gradients: bool = False
 
     @property
     def goal(self) -> float:
@@ -65,7 +68,7 @@ class Approximation(Strategy):
         self._history: list[Record] = []
         self._draws = self.law.draw(_SAMPLE)
         self._corners = corners(self.law)
-        self._learner: Learner | None = None
+        self._learner: Learner
         self._units: Units | None = None
         self._fresh_at = 0
         self._posterior: Posterior | None = None
@@ -173,8 +176,7 @@ class Approximation(Strategy):
             while True:
                 if len(self.runs.unknown(points)) > max(self.remaining - reserve, 0):
                     return None
-                yield Batch(points, PASS)
-                keys = keys_of(points)
+                yield Batch(keys := keys_of(points), PASS)
                 if not all(key in self.runs.values for key in keys):
                     return None
                 points = steps.send(self.runs.sample(keys)[1])
@@ -225,23 +227,32 @@ class Approximation(Strategy):
         judged = self._judged(outcome, weights)
         return outcome if judged is outcome else self._recorded("check", judged)
 
-    def _fitted(self, effort: float, fresh: bool = False) -> Outcome:
-        """On all the runs, going on from the last fit; the starts are tried again whenever the runs have doubled."""
+    def _prepared(self) -> Prepared:
+        """In the units of the last fit unless those have become unfit, and weighted for the noise that it found."""
         x, y = self._sample()
-        raw, method = Data(x, y, self.weights(x)), self._wishes.method
+        raw = Data(x, y, self.weights(x), slopes=self.runs.gradients())
         units = Units.of(y, raw.weights)
-        if self._learner is None or self._units is None or not units.is_like(self._units):
+        if self._units is None or not units.is_like(self._units):
             constraints = replace(self._constraints, tolerance=0.3 * self._goal)
             self._learner = Learner(self.law, constraints, self.rng, ignore)
             self._units, self._fresh_at = units, 0
-        if fresh := fresh or len(x) >= 2 * self._fresh_at or not self._learner.is_led_by_heads:
-            self._fresh_at = len(x)
         runs = prepared(raw, self.law, self._units)
-        if method == "automatic" and not any(self._constraints.digits):
-            outcome = self._learner.fit(runs.data, None, effort, fresh)
-        else:
-            outcome = learned(runs.data, self.law, self._constraints, LearningOptions(method), self.rng, ignore)
-        outcome = concluded(outcome, runs, self.law, self.rng, are_chosen=self.runs.unasked < len(self.runs))
+        check_sizes(runs.data)
+        noises = wanted_noises(self._posterior, runs, 1.0) if self._posterior else 1.0
+        return replace(runs, data=replace(runs.data, noises=noises))
+
+    def _fitted(self, effort: float, fresh: bool = False) -> Outcome:
+        """On all the runs, going on from the last fit; the starts are tried again whenever the runs have doubled."""
+        runs, method, count = self._prepared(), self._wishes.method, len(self.runs.values)
+        if fresh := fresh or count >= 2 * self._fresh_at or not self._learner.is_led_by_heads:
+            self._fresh_at = count
+
+        def learn(data: Data) -> Outcome:
+            if method == "automatic" and not any(self._constraints.digits):
+                return self._learner.fit(data, None, effort, fresh)
+            return learned(data, self.law, self._constraints, LearningOptions(method), self.rng, ignore)
+
+        outcome = reweighted(runs, self.law, learn, self.rng, are_chosen=len(self.runs.unasked) < len(self.runs))
         self._functions.append(outcome.function)
         self._posterior, self._used = outcome.posterior, set(self.runs.values)
         return self._recorded("fit", outcome)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from itertools import groupby, islice
+from itertools import groupby
 
 import numpy as np
 
-from otttn.design.runs import CHOICE, PASS, TOLD, TRIAL, keys_of
+from otttn.design.failures import streak
+from otttn.design.runs import CHOICE, PASS, TOLD, TRIAL, keys_of, level_of
 from otttn.design.strategy import END, Plan, Strategy, TooFewRuns
 from otttn.linear.factorisations import one_blas_thread
 
@@ -22,7 +23,7 @@ class Loop:
         self._plan: Plan[None] | None = strategy.plan()
         self._purpose = CHOICE
         self._keys: list[bytes] = []
-        self._queue: dict[bytes, np.ndarray] = {}
+        self._queue: list[bytes] = []
         self._settled: int | None = None
 
     def _reseed(self, use: int) -> None:
@@ -34,7 +35,7 @@ class Loop:
     def _is_answered(self) -> bool:
         """Whether the plan should go on. Only a pass waits for every one of its points."""
         runs, size = self.strategy.runs, len(self._keys)
-        self._queue = {key: x for key, x in self._queue.items() if key not in runs.table and self.strategy.remaining}
+        self._queue = self.strategy.affordable(self._queue)
         if not self._queue and not any(key in runs.pending for key in self._keys):
             return True
         grown = runs.settled - (self._settled or 0)
@@ -54,10 +55,9 @@ class Loop:
             except TooFewRuns:
                 batch = None
             if batch is None:
-                self._plan, self._purpose, self._keys, self._queue = None, CHOICE, [], {}
+                self._plan, self._purpose, self._keys, self._queue = None, CHOICE, [], []
             else:
-                self._purpose, self._keys = batch.purpose, keys_of(batch.points)
-                self._queue = dict(zip(self._keys, batch.points))
+                self._purpose, self._keys, self._queue = batch.purpose, batch.keys, batch.keys
 
     def _catch_up(self) -> None:
         """Take the steps of the earlier attempts again, for as long as they lead to the same points."""
@@ -68,7 +68,7 @@ class Loop:
                 rows = dict(group)
                 if next(iter(rows.values())).purpose not in (TOLD, TRIAL):
                     self._advance()
-                    if self._queue and self._queue.keys().isdisjoint(rows):
+                    if self._queue and rows.keys().isdisjoint(self._queue):
                         break
                 for key, run in rows.items():
                     past.put(key, run)
@@ -81,31 +81,30 @@ class Loop:
                 self._catch_up()
             self._advance()
 
-    def ask(self, size: int | None = None, insists: bool = False) -> np.ndarray:
-        """What the plan wants next, or else `size` points. Once it has ended, only one who `insists` gets any."""
+    def ask(self, size: int | None = None, insists: bool = False) -> list[bytes]:
+        """The keys of what the plan wants next, or else of `size` runs. After its end, only if one `insists`."""
         self.advance()
         strategy, runs = self.strategy, self.strategy.runs
-        count = min(len(self._queue) if size is None else size, strategy.remaining)
-        points: np.ndarray = np.array(list(islice(self._queue.values(), count))).reshape(-1, runs.dimension)
-        runs.ask(points, self._purpose)
+        count, keys = min(len(self._queue) if size is None else size, strategy.remaining), self._queue[:size]
+        runs.ask(keys, self._purpose)
         is_over = self._plan is None or self._purpose == END
-        if len(points) < count and self._purpose != PASS and (insists or not is_over):
+        if len(keys) < count and self._purpose != PASS and (insists or not is_over):
             self._reseed(1)
             with one_blas_thread():
-                more = runs.unknown(strategy.more(count - len(points)))
-            runs.ask(more, CHOICE if is_over else self._purpose, joins_last=bool(len(points)))
-            points = np.vstack([points, more])
-        return points
+                more = strategy.affordable(strategy.wanted(count - len(keys)))
+            runs.ask(more, CHOICE if is_over else self._purpose, joins_last=bool(keys))
+            keys += more
+        return keys
 
     @property
     def batch_size(self) -> int:
         return len(self._keys)
 
-    def trial(self) -> np.ndarray:
-        """One point where the model should work, if the budget and the law have one left."""
-        strategy = self.strategy
+    def trial(self) -> list[bytes]:
+        """One run where the model that failed last should work, if the budget and the law have one left."""
+        strategy, level = self.strategy, level_of(streak(self.strategy.runs)[-1])
         self._reseed(2)
         with one_blas_thread():
-            point = strategy.failures.safest(strategy.runs)[: min(strategy.remaining, 1)]
-        strategy.runs.ask(point, TRIAL)
-        return point
+            keys = strategy.affordable(keys_of(strategy.failures.safest(strategy.runs.of_level(0)), level))[:1]
+        strategy.runs.ask(keys, TRIAL)
+        return keys

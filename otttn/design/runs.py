@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,22 +27,39 @@ class Run:
     y: np.ndarray | None = None
     cause: str = ""
     values: np.ndarray | None = None
+    gradient: np.ndarray | None = None
+
+    def ended(self, answer: np.ndarray | None) -> Run:
+        """With the outputs, or with a table that has those in its first row and their gradient below."""
+        if answer is None or answer.ndim == 1:
+            return replace(self, y=answer, gradient=None)
+        return replace(self, y=answer[0], gradient=answer[1:])
 
 
-def keys_of(points: np.ndarray) -> list[bytes]:
+def keys_of(points: np.ndarray, level: int = 0) -> list[bytes]:
+    """Those of a cheaper model's runs start with one more byte, its level."""
     # Adding zero turns -0.0 into 0.0.
-    return [row.tobytes() for row in np.asarray(points + 0.0, dtype="<f8")]
+    return [bytes([level][:level]) + row.tobytes() for row in np.asarray(points + 0.0, dtype="<f8")]
+
+
+def level_of(key: bytes) -> int:
+    return key[0] if len(key) % 8 else 0
+
+
+def point_of(key: bytes) -> np.ndarray:
+    return np.frombuffer(key[len(key) % 8 :], dtype="<f8")
 
 
 class Runs:
     """In the order they were asked for, each under the key of the point that was asked, which a file may round.
 
     `read` gives what a study fits, from the simulator's outputs. A run has failed if that is not finite.
-    `unsaved` are the keys that a journal has yet to be given.
+    `unsaved` are the keys that a journal has yet to be given. `costs` are those of a run at each level.
     """
 
     def __init__(self, dimension: int, read: Callable[[np.ndarray], np.ndarray] = np.asarray) -> None:
         self.dimension, self._read = dimension, read
+        self.costs: Sequence[float] = (1.0,)
         self.table: dict[bytes, Run] = {}
         self.values: dict[bytes, np.ndarray] = {}
         self.pending: dict[bytes, None] = {}
@@ -55,17 +73,41 @@ class Runs:
     def settled(self) -> int:
         return len(self.table) - len(self.pending)
 
+    def cost_of(self, keys: Collection[bytes]) -> float:
+        return len(keys) if len(self.costs) == 1 else math.fsum(self.costs[level_of(key)] for key in keys)
+
     @property
-    def unasked(self) -> int:
-        """The number of runs that were told without being asked for."""
-        return sum(run.purpose == TOLD for run in self.table.values())
+    def spent(self) -> float:
+        return self.cost_of(self.table)
+
+    def within(self, keys: Sequence[bytes], cost: float) -> list[bytes]:
+        """The first of them, for as long as they cost no more."""
+        totals = np.cumsum([self.costs[level_of(key)] for key in keys])
+        return list(keys[: int(np.searchsorted(totals, cost * (1 + 1e-12), "right"))])
+
+    @property
+    def unasked(self) -> list[bytes]:
+        """The runs that were told without being asked for."""
+        return [key for key, run in self.table.items() if run.purpose == TOLD]
 
     @property
     def last(self) -> Run | None:
         return next(reversed(self.table.values()), None)
 
     def emptied(self) -> Runs:
-        return Runs(self.dimension, self._read)
+        empty = Runs(self.dimension, self._read)
+        empty.costs = self.costs
+        return empty
+
+    def of_level(self, level: int) -> Runs:
+        """One model's runs as they now stand, as if there were no others."""
+        if len(self.costs) == 1:
+            return self
+        own = Runs(self.dimension, self._read)
+        for key, run in self.table.items():
+            if level_of(key) == level:
+                own.put(key[bool(level) :], run)
+        return own
 
     def put(self, key: bytes, run: Run) -> None:
         values = run.values if run.y is None or run.values is not None else self._read(run.y)
@@ -91,6 +133,13 @@ class Runs:
         keys = self.successes() if keys is None else keys
         return self.points(keys), np.array([self.values[key] for key in keys])
 
+    def gradients(self) -> np.ndarray | None:
+        """Of the runs that worked, as (runs, inputs, outputs) with NaN where unknown, if any has one."""
+        own = [self.table[key].gradient for key in self.successes()]
+        unknown = next((np.full_like(each, np.nan) for each in own if each is not None), None)
+        table = None if unknown is None else np.array([unknown if each is None else each for each in own])
+        return None if table is None else np.where(np.isfinite(table), table, np.nan)
+
     def unknown(self, points: np.ndarray) -> np.ndarray:
         """Those that are not in the table, each once."""
         rows = {key: row for row, key in enumerate(keys_of(points)) if key not in self.table}
@@ -99,46 +148,50 @@ class Runs:
     def _next_batch(self) -> int:
         return self.last.batch + 1 if self.last else 0
 
-    def ask(self, points: np.ndarray, purpose: str, joins_last: bool = False) -> None:
+    def ask(self, keys: Sequence[bytes], purpose: str, joins_last: bool = False) -> None:
         batch = self._next_batch() - joins_last
-        for key, point in zip(keys_of(points), points):
-            self.put(key, Run(point, batch, purpose))
+        for key in keys:
+            self.put(key, Run(point_of(key), batch, purpose))
 
     def settle(self, key: bytes, y: np.ndarray | None, cause: str = "") -> None:
         """Without outputs, the run is to be made again."""
-        self.put(key, replace(self.table[key], y=y, cause=cause))
+        self.put(key, replace(self.table[key].ended(y), cause=cause))
 
     def drop(self, keys: Iterable[bytes]) -> None:
         for key in keys:
             del self.table[key], self.pending[key]
             self.unsaved.pop(key, None)
 
-    def matched(self, x: np.ndarray, slack: np.ndarray) -> list[bytes]:
+    def matched(self, x: np.ndarray, slack: np.ndarray, level: int = 0) -> list[bytes]:
         """The key of each point, or that of the nearest one asked for, if a rounding within `slack` explains it."""
-        keys = keys_of(x)
-        told = dict(zip(keys_of(self.points(self.table)), self.table))
+        keys, own = keys_of(x, level), [key for key in self.table if level_of(key) == level]
+        told = dict(zip(keys_of(self.points(own), level), own))
         keys = [key if key in self.table else told.get(key, key) for key in keys]
         named = set(keys)
         matches: dict[bytes, bytes] = {}
         strangers = {key: row for row, key in enumerate(keys) if key not in self.table}
-        open_keys = [key for key in self.pending if key not in named]
+        open_keys = [key for key in self.pending if key not in named and level_of(key) == level]
         if strangers and open_keys:
             tree = scipy.spatial.KDTree(self.points(open_keys) / slack)
             distances, nearest = tree.query(x[list(strangers.values())] / slack, p=np.inf)
             # The closest of all takes a point that several are near.
             for distance, place, key in sorted(zip(distances, nearest, strangers), reverse=True):
                 matches |= {open_keys[place]: key} if distance <= 1 else {}
-        asked = {key: own for own, key in matches.items()}
+        asked = {key: first for first, key in matches.items()}
         return [asked.get(key, key) for key in keys]
 
     def tell(self, keys: Sequence[bytes], x: np.ndarray, y: np.ndarray) -> None:
-        """What was told before is not counted again, but another value at the same point is one more run."""
+        """What was told before is not counted again, but another value at the same point is one more run.
+
+        A gradient may follow its run.
+        """
         batch = self._next_batch()
-        for key, point, outputs in zip(keys, x, y):
+        for key, point, answer in zip(keys, x, y):
+            outputs = np.atleast_2d(answer)[0]
             if key in self.values:
-                values = self._read(outputs)
-                if np.array_equal(values, self.values[key]) or not np.isfinite(values).all():
+                is_same = np.array_equal(values := self._read(outputs), self.values[key])
+                if not np.isfinite(values).all() or (is_same and answer.ndim == 1):
                     continue
-                key += outputs.tobytes()
+                key += b"" if is_same else outputs.tobytes()
             earlier = self.table.get(key, Run(point, batch, TOLD))
-            self.put(key, replace(earlier, x=point, y=outputs))
+            self.put(key, replace(earlier, x=point).ended(answer))

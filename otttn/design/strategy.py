@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from otttn.bases.law import InputLaw
 from otttn.design.failures import Failures
-from otttn.design.runs import CHOICE, Runs
+from otttn.design.runs import CHOICE, Runs, keys_of
 from otttn.inference.posterior import Posterior
 from otttn.linear.designs import most_informative
 
@@ -22,7 +22,7 @@ END = "end"
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    points: np.ndarray
+    keys: list[bytes]
     purpose: str
 
 
@@ -58,7 +58,13 @@ class Strategy(ABC):
 
     @property
     def remaining(self) -> int:
-        return max(self.budget - len(self.runs), 0)
+        """The runs of the cheapest model that the budget leaves."""
+        return max(int((self.budget - self.runs.spent) / min(self.runs.costs)), 0)
+
+    def affordable(self, keys: Sequence[bytes]) -> list[bytes]:
+        """The first of those that are new, as far as the budget goes."""
+        new = [key for key in dict.fromkeys(keys) if key not in self.runs.table]
+        return self.runs.within(new, self.budget - self.runs.spent)
 
     @abstractmethod
     def plan(self) -> Plan[None]:
@@ -68,6 +74,9 @@ class Strategy(ABC):
     def more(self, count: int) -> np.ndarray:
         """The best points beside the plan's, by the last fit."""
 
+    def wanted(self, count: int) -> list[bytes]:
+        return keys_of(self.more(count))
+
     def _sample(self) -> tuple[np.ndarray, np.ndarray]:
         """The runs to fit. What they show of failures is learned too."""
         if len(self.runs.values) < 2:
@@ -75,17 +84,19 @@ class Strategy(ABC):
         self.failures.learn(self.runs)
         return self.runs.sample()
 
-    def _added(self, points: np.ndarray, purpose: str = CHOICE) -> Plan[bool]:
+    def _asked(self, keys: Sequence[bytes], purpose: str = CHOICE) -> Plan[bool]:
         """As many as the budget allows. It tells whether any was new."""
-        points = self.runs.unknown(points)[: self.remaining]
-        if len(points):
-            yield Batch(points, purpose)
-        return bool(len(points))
+        if keys := self.affordable(keys):
+            yield Batch(keys, purpose)
+        return bool(keys)
+
+    def _added(self, points: np.ndarray, purpose: str = CHOICE) -> Plan[bool]:
+        return self._asked(keys_of(points), purpose)
 
     def _awaited(self, purpose: str = END) -> Plan[None]:
         """The runs under way: by default all of them, with no others started."""
         if self.runs.pending:
-            yield Batch(np.frombuffer(b"".join(self.runs.pending), "<f8").reshape(-1, self.runs.dimension), purpose)
+            yield Batch(list(self.runs.pending), purpose)
 
     def _informative(
         self, posterior: Posterior, pool: np.ndarray, weights: np.ndarray, count: int, awaited: np.ndarray

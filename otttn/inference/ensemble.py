@@ -109,7 +109,7 @@ class Ensemble:
 
     @cached_property
     def _spreads(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The mean, the variance within a draw and that between draws: at the runs when left out, then at the probes."""
+        """The mean, and the variances within and between draws: at the runs when left out, then at the probes."""
         means = np.array([draw.means for draw in self.draws])
         centre = self.weights @ means
         return centre, self.weights @ [draw.variances for draw in self.draws], self.weights @ (means - centre) ** 2
@@ -160,7 +160,7 @@ def fit_ensemble(
     model, settled = Warped(inputs, link, prior, data, rng), round(tuning.MINOR * steps)
     chains = [[_Draw.of(model, place, table) for place in _spaced(path[settled:], size)] for path in paths]
     if data.slopes is not None:
-        check_gains([draw.gains for own in chains for draw in own])
+        check_gains([draw.gains for own in chains for draw in own if draw.gains is not None])
     alone = [Ensemble(inputs, own, data, probes).evidence for own in chains]
     squares = np.array([np.mean(own.left_out**2) + probes.mean(own.variances) + own.noise + TINY for own in alone])
     shares = (squares.min() / squares) ** 2

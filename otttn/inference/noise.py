@@ -50,7 +50,7 @@ def with_misfit(stated: np.ndarray, squares: np.ndarray) -> float:
 
 
 def _learned(covariance: StationaryCovariance, x: np.ndarray, squares: np.ndarray) -> Process | None:
-    """By Fisher scoring. None unless it foretells each residual's size, from the others, clearly better than a constant."""
+    """By Fisher scoring. None unless it foretells the size of a residual left out clearly better than a constant."""
     squares = squares / (squares.mean() + TINY) + ROUNDING
     logs = np.log(squares + tuning.NEGLIGIBLE * np.median(squares))
     for turn in range(tuning.TRIES):

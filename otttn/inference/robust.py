@@ -6,8 +6,6 @@ out. A bad run may lie anywhere.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 import scipy
 
@@ -20,9 +18,6 @@ from otttn.inference.preparation import Units, normal_scores, twins
 from otttn.inference.process import fit_process
 from otttn.linear.precision import EPSILON, FAINT, TINY
 
-# From the runs to fit and the others: the residuals of both, in that order, and their variances.
-Judge = Callable[[Data, Data, InputLaw, np.random.Generator], tuple[np.ndarray, np.ndarray]]
-
 
 def _spread(y: np.ndarray) -> float:
     """About the deviation of the good values."""
@@ -31,7 +26,10 @@ def _spread(y: np.ndarray) -> float:
 
 
 def _roughly(fitted: Data, others: Data, law: InputLaw, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """By a plain process, on a scale that tames absurd values."""
+    """By a plain process, on a scale that tames absurd values.
+
+    Like `_finely`, it gives the residuals of the fitted runs and then of the others, and their variances.
+    """
     centre, width = np.median(fitted.y), 2 * _spread(fitted.y)
     own, rest = (2 * np.arcsinh((each.y - centre) / width) for each in (fitted, others))
     process = fit_process(StationaryCovariance.of(law.marginals), Data(fitted.x, own, fitted.weights))
@@ -62,8 +60,7 @@ def _bad_in(x: np.ndarray, y: np.ndarray, law: InputLaw, rng: np.random.Generato
     """Each round judges every run afresh, so one that was blamed for a bad neighbour comes back."""
     data, first, is_bad = Data(x, y[:, None], np.ones(len(y))), twins(normal_scores(law, x)), np.zeros(len(y), bool)
     original = np.where(np.abs(y - y[first]) < tuning.QUIET * _spread(y), first, np.arange(len(y)))
-    judges: list[Judge] = [_roughly, _finely][: 1 + (law.dimension <= 2 * tuning.MOST_INPUTS_SEARCHED)]
-    for judge in judges:
+    for judge in (_roughly, _finely)[: 1 + (law.dimension <= 2 * tuning.MOST_INPUTS_SEARCHED)]:
         for _ in range(tuning.TRIES + 1):
             kept = np.flatnonzero(~is_bad)
             # A twin would vouch for its run.

@@ -105,11 +105,13 @@ def _prepared(raw: Data, law: InputLaw) -> Prepared:
     return runs
 
 
-def _reweighted(runs: Prepared, law: InputLaw, learn: Callable[[Data], Outcome], rng: np.random.Generator) -> Outcome:
+def reweighted(
+    runs: Prepared, law: InputLaw, learn: Callable[[Data], Outcome], rng: np.random.Generator, are_chosen: bool
+) -> Outcome:
     """Again, for as long as the residuals ask for quite other weights."""
     stated = runs.data.noises
     for _ in range(tuning.TRIES):
-        outcome = concluded(learn(runs.data), runs, law, rng, are_chosen=False)
+        outcome = concluded(learn(runs.data), runs, law, rng, are_chosen)
         assert outcome.posterior
         noises = wanted_noises(outcome.posterior, runs, stated)
         if not np.ndim(noises) or not is_worth_refitting(runs.data.noises, noises):
@@ -144,7 +146,7 @@ def fit(
             )
             stream = rng if is_last else copy.deepcopy(rng)
             learn = partial(learned, law=law, constraints=constraints, options=own, rng=stream, report=report)
-            outcome = _reweighted(replace(runs, data=replace(runs.data, guides=guides)), law, learn, stream)
+            outcome = reweighted(replace(runs, data=replace(runs.data, guides=guides)), law, learn, stream, False)
             assert outcome.posterior
             fits.append((outcome.posterior, runs))
     return outcome

@@ -62,6 +62,7 @@ if __name__ == "__main__":
         ranks = np.subtract(ours.getSpearmanCorrelation(), ot.Sample(sample.copy()).computeSpearmanCorrelation())
         print(
             f"{name:18} relative L2 error {errors[0]:.3f}, kernel smoothing {errors[1]:.3f}, ratio "
-            f"{errors[0] / errors[1]:.2f}; Spearman off by {np.abs(ranks).max():.3f}; {found} of {len(groups)} blocks; {seconds:.0f} s",
+            f"{errors[0] / errors[1]:.2f}; Spearman off by {np.abs(ranks).max():.3f}; "
+            f"{found} of {len(groups)} blocks; {seconds:.0f} s",
             flush=True,
         )

@@ -115,7 +115,28 @@ def logistic(problem, rng):
     return gains | truth.honesty(result, seconds)
 
 
-MODES = {each.__name__: each for each in (gradients, rough_gradients, fidelities, noise, robust, logistic)}
+def chosen(problem, budget, **calls):
+    ot.RandomGenerator.SetSeed(SEED)
+    algorithm = otttn.HOPCAAlgorithm(problem.model(), problem.distribution)
+    for name, arguments in {"setMaximumCallsNumber": [budget], **calls}.items():
+        getattr(algorithm, name)(*arguments)
+    start = time.process_time()
+    algorithm.run()
+    return algorithm.getResult(), time.process_time() - start
+
+
+def chosen_fidelities(pair, rng):
+    """A budget of 30 with a coarse model that costs 2%, beside one of 90 without it."""
+    fine, coarse = pair
+    truth, (result, seconds) = Truth(fine), chosen(fine, 30, addLowFidelityModel=[coarse.model(), 0.02])
+    figures = truth.honesty(result, seconds)
+    gain = truth.error(chosen(fine, 90)[0].predict) / figures["error"]
+    return {"gain": gain, "fine runs": len(result.getInputSample())} | figures
+
+
+MODES = {
+    each.__name__: each for each in (gradients, rough_gradients, fidelities, chosen_fidelities, noise, robust, logistic)
+}
 
 
 def builders(mode):

@@ -6,18 +6,18 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from otttn.design.runs import TOLD, Run, Runs
+from otttn.design.runs import TOLD, Run, Runs, level_of, point_of
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _APPLICATION_ID = int.from_bytes(b"ottn", "big")
 _TABLES = (
     "CREATE TABLE points (key BLOB PRIMARY KEY, batch INTEGER NOT NULL, purpose TEXT NOT NULL)",
-    "CREATE TABLE runs (x BLOB NOT NULL, y BLOB NOT NULL, key BLOB PRIMARY KEY, cause TEXT NOT NULL)",
+    "CREATE TABLE runs (x BLOB NOT NULL, y BLOB NOT NULL, key BLOB PRIMARY KEY, cause TEXT NOT NULL, gradient BLOB)",
 )
 # The aspects that describe the model rather than its inputs.
 _OF_THE_MODEL = ("input names", "output names", "model parameters", "formulas")
@@ -80,7 +80,7 @@ class Journal:
         is_same = not any(_differs(recorded[each], problem.get(each, recorded[each])) for each in _OF_THE_MODEL)
         if self.quantity is None or len(recorded["output names"]) > 1 or (recorded["formulas"] and is_same):
             connection.execute("INSERT INTO points SELECT x, 0, ? FROM margins ORDER BY rowid", (TOLD,))
-            connection.execute("INSERT INTO runs SELECT x, y, x, '' FROM margins ORDER BY rowid")
+            connection.execute("INSERT INTO runs SELECT x, y, x, '', NULL FROM margins ORDER BY rowid")
             connection.execute("DROP TABLE margins")
             return []
         names = recorded["output names"]
@@ -112,6 +112,8 @@ class Journal:
             text, seed = connection.execute("SELECT problem, seed FROM study").fetchone()
             recorded = json.loads(text)
             reasons = self._upgrade(connection, recorded, problem) if version == 1 else []
+            if version == 2:
+                connection.execute("ALTER TABLE runs ADD COLUMN gradient BLOB")
             for aspect in (each for each in problem if each in recorded and not each.startswith("told")):
                 if _differs(recorded[aspect], problem[aspect]):
                     raise ValueError(f"The journal {self.path} belongs to a different problem: it has other {aspect}.")
@@ -133,20 +135,23 @@ class Journal:
         )
 
     def read(self, runs: Runs) -> None:
-        """Adds to the table what other processes have written."""
+        """Adds to the table what other processes have written, but for runs of models that it does not know."""
         with self._transaction(kind="DEFERRED") as connection:
-            query = (
-                "SELECT key, batch, purpose, x, y, cause FROM points LEFT JOIN runs USING (key) ORDER BY points.rowid"
-            )
+            columns = "key, batch, purpose, x, y, cause, gradient"
+            query = f"SELECT {columns} FROM points LEFT JOIN runs USING (key) ORDER BY points.rowid"
             rows, margins = connection.execute(query).fetchall(), []
             recorded = json.loads(connection.execute("SELECT problem FROM study").fetchone()[0])
             if self.quantity and recorded.get("margins of") == self.quantity:
                 margins = connection.execute("SELECT x, y FROM margins ORDER BY rowid").fetchall()
         for x, y in margins:
             runs.put(x, Run(_floats(x), 0, TOLD, np.full(recorded["numbers of outputs"], np.nan), values=_floats(y)))
-        for key, batch, purpose, x, y, cause in rows:
-            if key not in runs.table or (y is not None and key not in runs.values and key not in runs.unsaved):
-                runs.put(key, Run(_floats(x or key), batch, purpose, None if y is None else _floats(y), cause or ""))
+        for key, batch, purpose, x, y, cause, gradient in (row for row in rows if level_of(row[0]) < len(runs.costs)):
+            is_news = key not in runs.values or (gradient is not None and runs.table[key].gradient is None)
+            if key not in runs.table or (y is not None and is_news and key not in runs.unsaved):
+                run = Run(point_of(x or key), batch, purpose, None if y is None else _floats(y), cause or "")
+                runs.put(
+                    key, run if gradient is None else replace(run, gradient=_floats(gradient).reshape(len(run.x), -1))
+                )
                 del runs.unsaved[key]
 
     def write(self, rows: Iterable[tuple[bytes, Run]], patience: float = PATIENCE) -> None:
@@ -154,8 +159,11 @@ class Journal:
             for key, run in (row for row in rows if row[1].values is None):
                 connection.execute("INSERT OR IGNORE INTO points VALUES (?, ?, ?)", (key, run.batch, run.purpose))
                 if run.y is not None:
-                    x, y = (each.astype("<f8").tobytes() for each in (run.x, run.y))
-                    connection.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?)", (x, y, key, run.cause))
+                    x, y, gradient = (
+                        each if each is None else each.astype("<f8").tobytes() for each in (run.x, run.y, run.gradient)
+                    )
+                    row = x, y, key, run.cause, gradient
+                    connection.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?)", row)
 
     def forget(self, keys: Sequence[bytes], entirely: bool) -> None:
         """Those runs are to be made again, or else never."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,12 +19,13 @@ from otttn.api.laws.marginals import law_of
 from otttn.api.pictures.display import progress_bar
 from otttn.api.running.driver import Driver, failure_at, hopeless
 from otttn.api.running.execution import ModelError, Pool, Workers
-from otttn.api.running.ledger import Ledger
+from otttn.api.running.ledger import FIDELITY, Ledger
 from otttn.api.running.limits import MOST_ASKED, StudyLimits
 from otttn.api.running.simulator import Simulator
+from otttn.api.supplements import naming_discords
 from otttn.design.failures import culprits
 from otttn.design.loop import Loop
-from otttn.design.runs import CHOICE, TOLD, TRIAL
+from otttn.design.runs import CHOICE, TOLD, TRIAL, Runs, level_of
 from otttn.design.strategy import Setting, Strategy, TooFewRuns
 from otttn.linear.factorisations import one_blas_thread
 
@@ -74,27 +76,35 @@ class ModelCaller(StudyLimits):
         is_alone = self._ledger.journal is None and self._executor is None
         return self._block_size or (None if is_alone and self._simulator and self._simulator.takes_samples else 1)
 
-    def _points(self, keys: Callable[[], Any]) -> ot.Sample:
+    def _sample_of(self, keys: Collection[bytes]) -> ot.Sample:
+        """With cheaper models, one more column tells which each point is for."""
+        runs = self._ledger.runs
+        if len(runs.costs) == 1:
+            return as_sample(runs.points(keys), self._input_names)
+        return as_sample(
+            np.column_stack([runs.points(keys), list(map(level_of, keys))]), [*self._input_names, FIDELITY]
+        )
+
+    def _runs(self) -> Runs:
         self._ledger.refresh()
-        return as_sample(self._ledger.runs.points(keys()), self._input_names)
+        return self._ledger.runs
 
     def getInputSample(self) -> ot.Sample:
         """Every run that has worked, even if ``run()`` then failed."""
-        return self._points(self._ledger.runs.successes)
+        return as_sample(self._runs().of_level(0).sample()[0], self._input_names)
 
     def getOutputSample(self) -> ot.Sample:
         """The simulator's own outputs at those points."""
-        self._ledger.refresh()
-        runs = self._ledger.runs
+        runs = self._runs().of_level(0)
         return as_sample(np.array([runs.table[key].y for key in runs.successes()]), self._ledger.output_names or ["y0"])
 
     def getFailedSample(self) -> ot.Sample:
         """The points where the model raised, or gave NaN or infinity."""
-        return self._points(lambda: self._ledger.runs.failed)
+        return self._sample_of(self._runs().failed)
 
     def getPendingSample(self) -> ot.Sample:
         """The points that were asked for and not yet told."""
-        return self._points(lambda: self._ledger.runs.pending)
+        return self._sample_of(self._runs().pending)
 
     def _default_budget(self) -> int:
         raise NotImplementedError
@@ -117,14 +127,15 @@ class ModelCaller(StudyLimits):
     def _loop(self) -> Iterator[Loop]:
         """The one under way, unless the settings have changed. An exception may have left it half-way."""
         runs, seed = self._ledger.runs, self._ledger.seed
-        budget = self._budget or self._default_budget() + runs.unasked
+        budget = self._budget or self._default_budget() + math.ceil(runs.cost_of(runs.unasked))
         mark = self._wishes(), budget, self._batch_size, seed
         if self._live is None or self._live[0] != mark:
             rng = np.random.default_rng(seed)
             setting = Setting(runs, law_of(self._distribution, rng), rng, seed, budget, self._batch_size)
             self._live = mark, Loop(self._strategy(setting))
         live, self._live = self._live, None
-        yield live[1]
+        with naming_discords(self._input_names):
+            yield live[1]
         self._live = live
 
     def ask(self, size: int | None = None) -> ot.Sample:
@@ -137,9 +148,9 @@ class ModelCaller(StudyLimits):
         with self._ledger.updating() as runs, self._loop() as loop:
             if blamed := culprits(runs, self._failure_ratio, len(runs.pending)):
                 raise self._with_runs(hopeless(runs, blamed, self._input_names))
-            points = loop.ask(size or self._batch_size, insists=size is not None)
-            points = points if len(points) or size else loop.ask(loop.batch_size)
-        return as_sample(points, self._input_names)
+            keys = loop.ask(size or self._batch_size, insists=size is not None)
+            keys = keys if keys or size else loop.ask(loop.batch_size)
+        return self._sample_of(keys)
 
     def tell(self, inputSample: Any, outputSample: Any) -> None:
         """Runs made elsewhere: any points in any order, with NaN for a failure. Named columns are matched by name.
@@ -161,15 +172,16 @@ class ModelCaller(StudyLimits):
             workers = self._pool = Pool(*settings, earlier=self._pool)
         under_way = set(workers.under_way)
         idle = [key for key in runs.pending if key not in under_way]
-        keys = idle[: max(budget - runs.settled - workers.running, 0)]
+        keys = runs.within(idle, budget - runs.spent + runs.cost_of(idle))
         workers.add(keys, runs.points(keys))
         ledger.drop(idle[len(keys) :])
 
         def on_change() -> None:
             ledger.save_if_possible()
-            self._bar.update(runs.settled - self._bar.n)
+            done = runs.spent - runs.cost_of(runs.pending)
+            self._bar.update(int(done) - self._bar.n)
             if self._progress_callback:
-                self._progress_callback(min(100 * runs.settled / budget, 100.0))
+                self._progress_callback(min(100 * done / budget, 100.0))
 
         return Driver(runs, workers, self._input_names, len(simulator.output_names), on_change)
 
@@ -188,25 +200,25 @@ class ModelCaller(StudyLimits):
                     is_stopped = driver.run(
                         loop, self._failure_ratio, lambda: self._should_stop(time.monotonic() - start)
                     )
-                is_stopped &= runs.settled < loop.strategy.budget
-            if runs.failed and len(runs.values) < 2 and not is_stopped:
+                is_stopped &= runs.spent - runs.cost_of(runs.pending) < loop.strategy.budget
+            if runs.failed and len(runs.of_level(0).values) < 2 and not is_stopped:
                 raise hopeless(runs, list(runs.failed), self._input_names)
         except ModelError as error:
             raise self._with_runs(error) from error.__cause__
         finally:
             self._bar, self._seconds = None, self._seconds + time.monotonic() - start
-        if len(runs.values) > 1 or not is_stopped:
+        if len(runs.of_level(0).values) > 1 or not is_stopped:
             self._conclude([f"The study was stopped after {runs.settled} runs."] * is_stopped + self._overspent())
         if self._progress_callback and not is_stopped:
             self._progress_callback(100.0)
 
     def _overspent(self) -> list[str]:
-        told = self._ledger.runs.unasked
-        reason = f"No run was made: the budget of {self._budget} also counts the {told} runs that were told."
+        told = self._ledger.runs.cost_of(self._ledger.runs.unasked)
+        reason = f"No run was made: the budget of {self._budget} also counts the {told:.10g} runs that were told."
         return [reason] * (told > (self._budget or told))
 
     def _failure_reasons(self, strategy: Strategy, assumption: str) -> list[str]:
-        runs = strategy.runs
+        runs = strategy.runs.of_level(0)
         if not runs.failed:
             return []
         strategy.failures.learn(runs)
@@ -221,7 +233,7 @@ class ModelCaller(StudyLimits):
         """The result of the runs so far. It is kept before its warnings, to survive their being made errors."""
         self._ledger.refresh()
         runs = self._ledger.runs
-        mark = runs.settled, len(runs.values)
+        mark = runs.settled, len(runs.values), sum(run.gradient is not None for run in runs.table.values())
         if self._concluded is None or self._concluded[0] != mark:
             if not runs.values:
                 raise RuntimeError("There is no result yet: call run() or tell() first.")

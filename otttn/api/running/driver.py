@@ -10,18 +10,19 @@ import numpy as np
 import openturns as ot
 
 from otttn.api.arguments import as_sample
-from otttn.api.running.execution import Answer, Block, ModelError, Workers
+from otttn.api.running.execution import Answer, Block, ModelError, Workers, has_worked
 from otttn.api.running.interruption import watching_interrupts
 from otttn.api.running.introspection import python_objects
 from otttn.api.running.simulator import Simulator
 from otttn.design.failures import SUSPECT_STREAK, culprits, streak
 from otttn.design.loop import Loop
-from otttn.design.runs import CHOICE, TRIAL, Runs, keys_of
+from otttn.design.runs import CHOICE, TRIAL, Runs, keys_of, level_of
 
 
 def failure_at(runs: Runs, key: bytes, names: Sequence[str]) -> str:
     run = runs.table[key]
     fault = f"raised {run.cause}" if run.cause else f"returned NaN or infinity, {np.array(run.y).tolist()},"
+    fault = f"of fidelity {level_of(key)} " * bool(level_of(key)) + fault
     return f"{fault} at the point ({', '.join(f'{name} = {value!r}' for name, value in zip(names, run.x.tolist()))})"
 
 
@@ -51,16 +52,16 @@ class Driver:
         """Ctrl-C also kills the programs that a model waits for, which is no failure of theirs."""
         values = np.full((1, self._outputs), np.nan) if answer.values is None else answer.values
         for key, y in zip(block.keys, values):
-            if key in self._runs.pending and (np.isfinite(y).all() or not is_interrupted):
+            if key in self._runs.pending and (has_worked(y) or not is_interrupted):
                 self._runs.settle(key, y, answer.cause)
                 self._errors |= {key: answer.error} if answer.error else {}
         self._on_change()
 
     def _tried(self, loop: Loop) -> bool:
-        point = loop.trial()
-        self._workers.add(keys_of(point), point, first=True)
-        self._workers.start(len(point))
-        return bool(len(point))
+        keys = loop.trial()
+        self._workers.add(keys, self._runs.points(keys), first=True)
+        self._workers.start(len(keys))
+        return bool(keys)
 
     def _feed(self, loop: Loop) -> None:
         """After several failures in a row, or at an end on failures, the model must show that it still works."""
@@ -71,9 +72,9 @@ class Driver:
                 return
         if (count := workers.vacancies(max(self._thinking))) != 0:
             start = time.monotonic()
-            if len(points := loop.ask(count)):
+            if keys := loop.ask(count):
                 self._thinking.append(time.monotonic() - start)
-                workers.add(keys_of(points), points)
+                workers.add(keys, self._runs.points(keys))
                 self._on_change()
             elif failures > 1 and not workers.running:
                 self._tried(loop)
@@ -118,7 +119,7 @@ class Driver:
 def outputs_at(model: ot.Function, x: np.ndarray, names: Sequence[str]) -> np.ndarray:
     """On a design that must be whole. Whatever ends it early holds the runs that worked."""
     runs, simulator = Runs(len(names)), Simulator.of(model)
-    runs.ask(runs.unknown(x), CHOICE)
+    runs.ask(keys_of(runs.unknown(x)), CHOICE)
     workers = Workers(simulator, 1 if python_objects(model) and not simulator.takes_samples else None)
     workers.add(list(runs.pending), runs.points(runs.pending))
     try:

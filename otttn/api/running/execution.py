@@ -10,12 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from queue import Empty, SimpleQueue
 
 import numpy as np
 import openturns as ot
 
 from otttn.api.running.simulator import Simulator
+from otttn.design.runs import level_of
 
 # In seconds: how often a wait looks up, the runs that are not worth overlapping, and how long those are waited for.
 _POLL = 0.1
@@ -44,11 +46,16 @@ class Answer:
     error: Exception | None = None
 
 
-def _answer(simulator: Simulator, points: np.ndarray, caller: int) -> Answer:
+def has_worked(answer: np.ndarray) -> bool:
+    """Of one run. Its gradient has no say."""
+    return bool(np.isfinite(np.atleast_2d(answer)[0]).all())
+
+
+def _answer(simulator: Simulator, points: np.ndarray, level: int, caller: int) -> Answer:
     """The model's errors are returned, so that whatever a future raises is the executor's."""
     start = time.perf_counter()
     try:
-        return Answer(simulator(points), time.perf_counter() - start)
+        return Answer(simulator(points, level), time.perf_counter() - start)
     except Exception as error:
         return Answer(None, time.perf_counter() - start, repr(error), error if os.getpid() == caller else None)
 
@@ -61,6 +68,10 @@ class Block:
     points: np.ndarray
     ended: float = math.inf
     ahead: Sequence[Block] = field(default=(), repr=False)
+
+    @property
+    def level(self) -> int:
+        return level_of(self.keys[0])
 
 
 class Workers:
@@ -82,9 +93,9 @@ class Workers:
 
     def add(self, keys: Sequence[bytes], points: np.ndarray, first: bool = False) -> None:
         size = self._block_size or max(len(keys), 1)
-        blocks = [
-            Block(keys[start : start + size], points[start : start + size]) for start in range(0, len(keys), size)
-        ]
+        changes = np.flatnonzero(np.diff([level_of(key) for key in keys])) + 1
+        cuts = sorted({*range(0, len(keys), size), *changes.tolist(), len(keys)})
+        blocks = [Block(keys[start:stop], points[start:stop]) for start, stop in pairwise(cuts)]
         if first:
             self.waiting.extendleft(blocks[::-1])
         else:
@@ -104,7 +115,7 @@ class Workers:
     def _answers(self) -> Iterator[tuple[Block, Answer]]:
         if self._started:
             block = self._started.pop()
-            yield block, _answer(self._simulator, block.points, os.getpid())
+            yield block, _answer(self._simulator, block.points, block.level, os.getpid())
 
     def finished(self) -> Iterator[tuple[Block, Answer]]:
         """Those that end within a moment. An answer without values is for a single point."""
@@ -167,7 +178,7 @@ class Pool(Workers):
         while self.waiting and most > 0:
             block, most = self.waiting.popleft(), most - 1
             try:
-                future = self._executor.submit(_answer, self._simulator, block.points, os.getpid())
+                future = self._executor.submit(_answer, self._simulator, block.points, block.level, os.getpid())
             except Exception as error:
                 self.lost.append((block, error))
                 return

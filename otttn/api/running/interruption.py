@@ -39,16 +39,35 @@ def _reraise_if_stopped(error: RuntimeError) -> None:
         raise SystemExit from error
 
 
-def interruptible(function: ot.Function, points: np.ndarray) -> np.ndarray:
-    """The function's values, from a call that Ctrl-C can end."""
-    guard = ot.PythonFunction(function.getInputDimension(), 1, func_sample=_restored)
+@contextmanager
+def _stoppable() -> Iterator[None]:
     try:
-        return np.array(ot.AggregatedFunction([guard, function])(ot.Sample(np.array(points, order="C"))))[:, 1:]
+        yield
     except RuntimeError as error:
         _reraise_if_stopped(error)
         raise
     finally:
         _restored()
+
+
+def interruptible(function: ot.Function, points: np.ndarray) -> np.ndarray:
+    """The function's values, from a call that Ctrl-C can end."""
+    guard = ot.PythonFunction(function.getInputDimension(), 1, func_sample=_restored)
+    with _stoppable():
+        return np.array(ot.AggregatedFunction([guard, function])(ot.Sample(np.array(points, order="C"))))[:, 1:]
+
+
+def interruptible_gradient(function: ot.Function, point: np.ndarray) -> np.ndarray:
+    """By its gradient object. Asked through the function, OpenTURNS would answer an error with finite differences."""
+
+    def unchanged(x: Any) -> Any:
+        _restored()
+        return x
+
+    guard, identity = ot.PythonFunction(len(point), len(point), unchanged), ot.IdentityFunction(len(point))
+    gradient = ot.ComposedGradient(function.getGradient(), guard.getEvaluation(), identity.getGradient())
+    with _stoppable():
+        return np.array(gradient.gradient(point.tolist()))
 
 
 @contextmanager

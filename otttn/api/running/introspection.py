@@ -40,6 +40,11 @@ def formulas_of(function: ot.Function) -> list[str]:
     return list(evaluation.getFormulas()) if isinstance(evaluation, ot.SymbolicEvaluation) else []
 
 
+def is_differenced(function: ot.Function) -> bool:
+    """Whether the gradient of any part of it would come from finite differences."""
+    return "FiniteDifferenceGradient" in repr(function.getGradient())
+
+
 def _parts(evaluation: Any) -> list[ot.Function]:
     parts = [getattr(evaluation, getter)() for getter in _GETTERS if hasattr(evaluation, getter)]
     parts += evaluation.getFunctionsCollection() if hasattr(evaluation, "getFunctionsCollection") else []

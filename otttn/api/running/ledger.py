@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,11 +16,13 @@ from otttn.api.files.journal import PATIENCE, Journal, JournalError
 from otttn.api.labels import are_unnamed, in_fitted_order, in_row_order, point_names, row_labels
 from otttn.api.laws.checks import check_support
 from otttn.api.laws.marginals import is_independent, law_of
-from otttn.api.running.execution import Answer, Block
+from otttn.api.running.execution import Answer, Block, has_worked
 from otttn.api.running.simulator import Simulator
+from otttn.api.supplements import as_gradients
 from otttn.bases.measure import Measure
-from otttn.design.runs import Runs
+from otttn.design.runs import Runs, level_of
 
+FIDELITY = "fidelity"
 # A point is the one that was asked if it is within these shares of each input's spread, and of its size.
 _ROUNDING = (0.02, 1e-3)
 # The seconds that a study waits for a busy journal between two runs.
@@ -65,6 +66,10 @@ class Ledger:
         self.journal = None if path is None else Journal(os.fspath(path), self._quantity)
         self._is_open, self._doubts = False, []
         self.runs.unsaved = dict.fromkeys(self.runs.table)
+
+    def add_level(self, cost: float) -> None:
+        """The journal must then agree on that model too, and may hold runs of it."""
+        self.runs.costs, self._is_open = (*self.runs.costs, cost), False
 
     def _problem(self) -> dict[str, Any]:
         marginals = [self._distribution.getMarginal(index) for index in range(len(self._names))]
@@ -125,11 +130,11 @@ class Ledger:
     def arrived(self, block: Block, answer: Answer) -> None:
         """In an executor's thread, so that a run is safe at once, even during a fit or after Ctrl-C."""
         rows = [] if answer.values is None else zip(block.keys, answer.values)
-        rows = [(key, y) for key, y in rows if np.isfinite(y).all()]
+        rows = [(key, y) for key, y in rows if has_worked(y)]
         self._late += rows
         if self.journal is not None and rows:
             with suppress(JournalError):
-                self.journal.write([(key, replace(self.runs.table[key], y=y)) for key, y in rows], _BRIEFLY)
+                self.journal.write([(key, self.runs.table[key].ended(y)) for key, y in rows], _BRIEFLY)
 
     def reopen(self, keys: Sequence[bytes]) -> None:
         if self.journal is not None and keys:
@@ -147,14 +152,31 @@ class Ledger:
     def _marginals(self) -> Sequence[Measure]:
         return law_of(self._distribution, np.random.default_rng(0)).marginals
 
-    def _tables(self, inputs: Any, outputs: Any) -> tuple[np.ndarray, np.ndarray, list[str] | None, list[str]]:
-        """And their names, from now on. A flat table is one run, or one column if it cannot be that."""
+    def _without_levels(
+        self, x: np.ndarray, names: list[str] | None
+    ) -> tuple[np.ndarray, list[str] | None, np.ndarray]:
+        """The points, their names and each one's level, which is in one more column if there are cheaper models."""
+        count = len(self.runs.costs)
+        if count == 1 or x.shape[1] != len(self._names) + 1:
+            if any(map(level_of, self.runs.pending)):
+                raise ValueError(f"Low-fidelity runs are awaited, so the input sample needs the column {FIDELITY!r}.")
+            return x, names, np.zeros(len(x), dtype=int)
+        place = max((k for k, name in enumerate(names or ()) if name == FIDELITY), default=len(self._names))
+        for row in np.flatnonzero(~np.isin(x[:, place], range(count))):
+            raise ValueError(f"The {FIDELITY} must be from 0 to {count - 1}, but at row {row} it is {x[row, place]}.")
+        return np.delete(x, place, axis=1), names and names[:place] + names[place + 1 :], x[:, place].astype(int)
+
+    def _tables(
+        self, inputs: Any, outputs: Any
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str] | None, list[str]]:
+        """Points, outputs, levels, and the names from now on. A flat table is one run, or else one column."""
         dimension, x, y = len(self._names), as_array(inputs, "input sample"), as_array(outputs, "output sample")
-        is_point = x.ndim < 2 and x.size == dimension
+        is_point = x.ndim < 2 and x.size in (dimension, dimension + (len(self.runs.costs) > 1))
         names = [
             point_names(each) if is_point and np.ndim(each) == 1 else column_names(each) for each in (inputs, outputs)
         ]
         x = as_table(x.reshape(1, -1) if is_point else inputs, "input sample")
+        x, names[0], levels = self._without_levels(x, names[0])
         y = y.reshape((1, -1) if is_point else (-1, 1)) if y.ndim < 2 else y
         if x.shape[1] != dimension:
             raise ValueError(f"The input sample has {x.shape[1]} columns, but the distribution has {dimension}.")
@@ -169,16 +191,21 @@ class Ledger:
         y = np.array(y if is_point else in_row_order(y, outputs, row_labels(inputs), "output sample"))
         # Where the study has no names of its own, those of the first table fix the order for later ones.
         is_first = names[0] is not None and all(map(are_unnamed, known)) and not are_unnamed(names[0])
-        return x, y, names[0] if is_first else self._told_names, own
+        return x, y, levels, names[0] if is_first else self._told_names, own
 
-    def tell(self, inputs: Any, outputs: Any) -> None:
+    def tell(self, inputs: Any, outputs: Any, gradients: Any = None) -> None:
         if not len(inputs) and not len(outputs):
             return
         self.refresh()
-        x, y, told_names, names = self._tables(inputs, outputs)
+        x, y, levels, told_names, names = self._tables(inputs, outputs)
+        if gradients is not None:
+            gradients = [gradients] if np.ndim(inputs) < 2 and np.shape(gradients)[:1] != (len(x),) else gradients
+            slopes = as_gradients(gradients, len(x), told_names or self._names, len(names), row_labels(inputs))
+            y = np.concatenate([y[:, None], slopes], axis=1)
         medians, spreads, is_discrete = np.transpose([(m.median, m.spread, m.is_discrete) for m in self._marginals])
         slack = _ROUNDING[0] * spreads + _ROUNDING[1] * np.median(np.abs(x), axis=0) * (1 - is_discrete)
-        keys = self.runs.matched(x, slack)
+        found = {level: iter(self.runs.matched(x[levels == level], slack, level)) for level in set(levels.tolist())}
+        keys = [next(found[level]) for level in levels]
         # A point that was asked for may have been rounded past a bound.
         check_support(np.where([[key in self.runs.table] for key in keys], medians, x), self._marginals, self._names)
         # The journal learns of new names when it is opened.

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import openturns as ot
 
-from otttn.api.running.interruption import interruptible
+from otttn.api.running.interruption import interruptible, interruptible_gradient
 from otttn.api.running.introspection import fingerprint, formulas_of, makeup, signature, takes_samples
 
 
@@ -16,11 +17,13 @@ from otttn.api.running.introspection import fingerprint, formulas_of, makeup, si
 class Simulator:
     """Each stage is a function of the outputs of an earlier one, or with None of the point.
 
-    Its outputs are those of the `exposed` stages, side by side.
+    Its outputs are those of the `exposed` stages, side by side. `cheaper` are the models of levels 1 and up.
     """
 
     stages: list[tuple[int | None, ot.Function]] = field(default_factory=list)
     exposed: list[int] = field(default_factory=list)
+    cheaper: list[Simulator] = field(default_factory=list)
+    has_gradient: bool = False
 
     @staticmethod
     def of(model: ot.Function) -> Simulator:
@@ -51,7 +54,9 @@ class Simulator:
 
     @property
     def takes_samples(self) -> bool:
-        return all(takes_samples(self.stages[stage][1]) for stage in self.exposed)
+        """A gradient is asked for point by point, and should follow its run at once."""
+        own = [takes_samples(self.stages[stage][1]) for stage in self.exposed]
+        return all(own + [each.takes_samples for each in self.cheaper]) and not self.has_gradient
 
     def identity(self) -> dict[str, Any]:
         """What a journal must agree on."""
@@ -62,13 +67,33 @@ class Simulator:
             "model parameters": [value for function in functions for value in function.getParameter()],
             "formulas": [formula for function in functions for formula in formulas_of(function)],
             "inner functions": [fact for function in functions for fact in makeup(function)],
+            **{
+                f"{aspect} at fidelity {level}": facts
+                for level, own in enumerate(self.cheaper, 1)
+                for aspect, facts in own.identity().items()
+            },
         }
 
     def fingerprint(self) -> dict[str, str]:
         return fingerprint([function for _, function in self.stages])
 
-    def __call__(self, points: np.ndarray) -> np.ndarray:
+    def _gradient(self, point: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """An adjoint that fails does not cost the run its values."""
+        with suppress(Exception):
+            if np.isfinite(y).all():
+                return interruptible_gradient(self.stages[0][1], point)
+        return np.full((len(point), len(y)), np.nan)
+
+    def __call__(self, points: np.ndarray, level: int = 0) -> np.ndarray:
+        """Each run's outputs, or with the gradient a table that has it below them."""
+        if level:
+            return self.cheaper[level - 1](points)
         values: list[np.ndarray] = []
         for source, function in self.stages:
             values.append(interruptible(function, points if source is None else values[source]))
-        return np.hstack([values[stage] for stage in self.exposed])
+        y = np.hstack([values[stage] for stage in self.exposed])
+        return (
+            np.array([np.vstack([own, self._gradient(x, own)]) for x, own in zip(points, y)])
+            if self.has_gradient
+            else y
+        )

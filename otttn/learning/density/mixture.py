@@ -92,7 +92,7 @@ def normal_mixture(scores: np.ndarray, precision: np.ndarray, rng: np.random.Gen
     """With its number of parameters. The largest component is split for as long as that repays its description."""
     scores, dimension = scores[rng.permutation(len(scores))[:_MOST_FITTED]], len(precision)
     components, shares = [Component(1.0, np.zeros(dimension), np.linalg.inv(precision))], np.ones((1, len(scores)))
-    freedom, charge = np.count_nonzero(np.triu(precision, 1)), np.log(len(scores)) / 4
+    freedom, charge = int(np.count_nonzero(np.triu(precision, 1))), np.log(len(scores)) / 4
     best = components[0].log_density(scores).sum() - charge * freedom, components, freedom
     for count in range(2, _MOST_COMPONENTS + 1):
         largest, freedom = int(np.argmax(shares.sum(axis=1))), count * (dimension + 1) * (dimension + 2) // 2

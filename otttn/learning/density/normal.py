@@ -34,7 +34,7 @@ def normal_tree(precision: np.ndarray) -> Tree:
     while len(groups) > 1:
         first, second = min(combinations(groups, 2), key=lambda pair: cost(*pair))
         groups[first + second] = [groups.pop(first), groups.pop(second)]
-    return Tree.from_nested(*groups.values())
+    return Tree.from_nested(groups.popitem()[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,8 @@ def _singular_functions(
     modes = np.zeros((len(subset), len(precision)))
     modes[:, subset] = rests[:, None] ** 0.25 * np.linalg.inv(vectors)
     rates = np.sqrt(1 - rests) / (1 + np.sqrt(rests))
-    queue, degrees = [(-(np.prod(1 - rates**2) ** 0.5), (0,) * len(subset))], []
+    queue = [(-(np.prod(1 - rates**2) ** 0.5), (0,) * len(subset))]
+    degrees: list[tuple[int, ...]] = []
     while queue and len(degrees) < most and (-queue[0][0] > cut or not degrees):
         value, own = heapq.heappop(queue)
         degrees.append(own)
@@ -82,8 +83,8 @@ def _overlaps(sides: list[_Functions], subset: list[int]) -> np.ndarray:
     couplings = 2 * modes @ np.linalg.solve(modes.T @ modes, modes.T) - np.eye(len(modes))
     firsts = np.cumsum([0, *(len(side.modes) for side in sides)])
     used = [(axis, mode) for axis, side in enumerate(sides) for mode in np.flatnonzero(np.any(side.degrees, axis=0))]
-    lowerings = {(axis, mode): sides[axis].lowering(mode) for axis, mode in used}
-    core = np.ones(())
+    lowerings = {(axis, mode): sides[axis].lowering(int(mode)) for axis, mode in used}
+    core: np.ndarray = np.ones(())
     for axis, side in enumerate(sides):
         slices = np.zeros((len(side.degrees), *core.shape))
         slices[0] = core
