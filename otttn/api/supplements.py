@@ -100,5 +100,5 @@ def naming_discords(names: Sequence[str]) -> Iterator[None]:
         raise ValueError(
             f"The gradients in {listed([names[index] for index in discord.inputs])} are at odds with the output "
             f"values: they {fault}. Check their sign, their units, and that their rows and columns are in the order "
-            "of the input sample's. A gradient that is NaN is not used."
+            "of the input sample's. Where the model jumps along an input, give NaN, which is not used."
         ) from None

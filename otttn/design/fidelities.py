@@ -16,7 +16,7 @@ from otttn.inference.preparation import Prepared
 from otttn.learning.guiding import guide_from
 from otttn.learning.records import Outcome, Report, ignore
 
-# A batch adds this share to the cost so far, and no more than doubles a model's runs.
+# A batch adds this share to the cost so far, and ends early where it has tripled a model's runs.
 _GROWTH = 0.5
 _FEWEST = 6
 _RUNS_PER_INPUT = 10
@@ -87,13 +87,13 @@ class Fidelities(Strategy):
     def _shared_out(self, cost: float, most: float = np.inf) -> np.ndarray:
         """Runs for each model, one at a time by gain per cost. An error is taken to fall as one over the runs."""
         counts, added = np.maximum(self._counts(), 1), np.zeros(len(self._costs), dtype=int)
-        room = np.minimum(np.maximum(counts, _FEWEST), _MOST_CHEAP - counts)
-        room[0] = self.budget
         while added.sum() < most:
-            is_open = (added < room) & (added @ self._costs + self._costs <= cost + tuning.FINEST) & (self._squares > 0)
-            if not is_open.any():
+            is_open = (added @ self._costs + self._costs <= cost + tuning.FINEST) & (self._squares > 0)
+            is_open[1:] &= (counts + added < _MOST_CHEAP)[1:]
+            best = np.argmax(is_open * self._squares * counts**2.0 / (counts + added) ** 3.0 / self._costs)
+            if not is_open[best] or added[best] >= max(2 * counts[best], _FEWEST):
                 break
-            added[np.argmax(is_open * self._squares * counts**2.0 / (counts + added) ** 3.0 / self._costs)] += 1
+            added[best] += 1
         return added
 
     def _chosen(self, counts: np.ndarray) -> list[bytes]:

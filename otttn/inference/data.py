@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from otttn.inference import tuning
 from otttn.inference.guides import Guide
 from otttn.inference.readings import Readings
 from otttn.network.function import TensorFunction
@@ -104,8 +105,11 @@ class Data:
         return replace(self, **own)
 
     def first(self, size: int) -> Data:
-        """The first runs of one output, for as long as they have no more than so many values and slopes."""
-        return self.rows(slice(size if self.size <= max(size, len(self)) else max(self.readings.runs[size], 2)))
+        """The first runs of one output, with so many values and slopes in all. A good part of those are values."""
+        if self.slopes is None or self.size <= size:
+            return self.rows(slice(size))
+        part = self.rows(slice(max(round(tuning.MINOR * size), self.readings.runs[size])))
+        return part.thinned(size - len(part))
 
     def thinned(self, most: int) -> Data:
         """With the slopes of only as many of the first runs as leave so many for an output."""

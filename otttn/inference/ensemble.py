@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ from scipy.linalg import blas
 from otttn.bases.measure import Measure
 from otttn.inference import tuning
 from otttn.inference.data import Data
-from otttn.inference.discord import check_gains, gains
+from otttn.inference.discord import check_by_values, check_gains, gains
 from otttn.inference.evidence import Evidence
 from otttn.inference.placing import Expansion, Placed
 from otttn.inference.powers import Inputs, Link
@@ -98,14 +98,14 @@ class Ensemble:
         return self.weights @ [draw(table) for draw in self.draws]
 
     @cached_property
-    def guide_slopes(self) -> np.ndarray:
-        """Of the output in each guide's prediction, as (guides, runs)."""
+    def _reliances(self) -> np.ndarray:
+        """The mean square, over the runs, of the output's slope in each guide's prediction."""
         x, slopes = self.data.x, np.empty((self.inputs.guides, len(self.data)))
         for row, guide, unit in zip(slopes, self.data.guides, np.eye(len(slopes))):
             shift = tuning.INVISIBLE * np.std(guide(x)) + TINY
             after, before = (self._values(self.inputs(x, side * shift * unit)) for side in (1, -1))
             row[:] = (after - before) / (2 * shift)
-        return slopes
+        return np.mean(slopes**2, axis=1)
 
     @cached_property
     def _spreads(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -130,8 +130,13 @@ class Ensemble:
         # What lies far past the runs no candidate can know, so it counts in the estimate but not in the score.
         near = np.minimum(variances, np.mean(left_out**2) * tuning.FAR_BEHIND**2)
         rivalry = float(np.sqrt(self.probes.mean(np.maximum(apart, variances - near))))
-        reliances = np.mean(self.guide_slopes**2, axis=1)
-        return Evidence(left_out, near, noise, tuned=float(influences.sum()), rivalry=rivalry, reliances=reliances)
+        tuned = float(influences.sum())
+        return Evidence(left_out, near, noise, tuned=tuned, rivalry=rivalry, reliances=self._reliances)
+
+    @property
+    def squared_error(self) -> float:
+        own = self.evidence
+        return float(np.mean(own.left_out**2) + self.probes.mean(own.variances) + own.noise) / 2
 
 
 def _spaced(items: Sequence[Item], count: int) -> list[Item]:
@@ -146,7 +151,7 @@ def fit_ensemble(
     Few runs are cheap, and leave a chain free to roam. Each process is then given all the runs, and each
     chain keeps as many draws as its own evidence earns it.
     """
-    data = data.thinned(2 * tuning.LARGEST_MATRIX - len(data))
+    data = data.thinned(max(tuning.LARGEST_MATRIX - len(data), tuning.SMALL_MATRIX))
     inputs, link = Inputs(measures, data.guides, data.x), Link(data.y[:, 0])
     most = data.first(2 * tuning.SMALL_MATRIX).size
     prior, table = prior_for(inputs, link, most, data.slopes is not None), inputs(probes.x)
@@ -160,9 +165,20 @@ def fit_ensemble(
     model, settled = Warped(inputs, link, prior, data, rng), round(tuning.MINOR * steps)
     chains = [[_Draw.of(model, place, table) for place in _spaced(path[settled:], size)] for path in paths]
     if data.slopes is not None:
-        check_gains([draw.gains for own in chains for draw in own if draw.gains is not None])
-    alone = [Ensemble(inputs, own, data, probes).evidence for own in chains]
-    squares = np.array([np.mean(own.left_out**2) + probes.mean(own.variances) + own.noise + TINY for own in alone])
+        check_gains(np.median([draw.gains for own in chains for draw in own if draw.gains is not None], axis=0))
+    alone = [Ensemble(inputs, own, data, probes) for own in chains]
+    squares = np.array([own.squared_error + TINY for own in alone])
     shares = (squares.min() / squares) ** 2
     kept = np.minimum(np.ceil(tuning.MARGIN * size * shares / shares.sum() - tuning.MINOR), size).astype(int)
     return Ensemble(inputs, [draw for own in zip(chains, kept) for draw in _spaced(*own)], data, probes)
+
+
+def best_ensemble(
+    measures: Sequence[Measure], data: Data, probes: Data, effort: float, rng: np.random.Generator
+) -> Ensemble:
+    """With or without the slopes: an adjoint that is wrong in a smooth way passes for exact, and may do harm."""
+    plain = fit_ensemble(measures, replace(data, slopes=None), probes, effort, rng)
+    if data.slopes is None:
+        return plain
+    check_by_values(data, plain, plain.squared_error**0.5)
+    return min(fit_ensemble(measures, data, probes, effort, rng), plain, key=lambda own: own.squared_error)

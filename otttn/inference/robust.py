@@ -46,34 +46,37 @@ def _finely(fitted: Data, others: Data, law: InputLaw, rng: np.random.Generator)
     return ((y - units.offset) / units.scale - means[: len(y)]) / width, variances[: len(y)] / width**2
 
 
-def _are_bad(misses: np.ndarray, variances: np.ndarray, fitted: int) -> np.ndarray:
-    """Bad runs that are still fitted inflate the variances, so those are scaled to the median residual."""
+def _odds(misses: np.ndarray, variances: np.ndarray, fitted: int) -> np.ndarray:
+    """Of being bad, in logarithms. Bad runs inflate the variances, so those are scaled to the median residual."""
     good, deviations = scipy.stats.t(tuning.FEW / 2), np.sqrt(variances) + TINY
     misses = np.clip(misses, -1 / EPSILON, 1 / EPSILON)
     scale = np.median(np.abs(misses / deviations)[:fitted]) / good.isf(1 / 2**2)
     deviations = deviations * max(scale, tuning.MINOR) + FAINT
     as_bad = np.log(tuning.NEGLIGIBLE) + scipy.stats.cauchy.logpdf(misses)
-    return as_bad > good.logpdf(misses / deviations) - np.log(deviations)
+    return as_bad - good.logpdf(misses / deviations) + np.log(deviations)
 
 
 def _bad_in(x: np.ndarray, y: np.ndarray, law: InputLaw, rng: np.random.Generator) -> np.ndarray:
     """Each round judges every run afresh, so one that was blamed for a bad neighbour comes back."""
-    data, first, is_bad = Data(x, y[:, None], np.ones(len(y))), twins(normal_scores(law, x)), np.zeros(len(y), bool)
+    data, first, odds = Data(x, y[:, None], np.ones(len(y))), twins(normal_scores(law, x)), np.zeros(len(y))
     original = np.where(np.abs(y - y[first]) < tuning.QUIET * _spread(y), first, np.arange(len(y)))
     for judge in (_roughly, _finely)[: 1 + (law.dimension <= 2 * tuning.MOST_INPUTS_SEARCHED)]:
+        # A process can bend to a bad run that it is tuned on, so the next judge starts without all that look odd.
+        is_out = odds > min(np.quantile(odds, tuning.PROGRESS), 0)
         for _ in range(tuning.TRIES + 1):
-            kept = np.flatnonzero(~is_bad)
+            kept = np.flatnonzero(~is_out)
             # A twin would vouch for its run.
             rows = kept[np.sort(np.unique(first[kept], return_index=True)[1])][: 2 * tuning.SMALL_MATRIX]
             if len(rows) < tuning.FEW or not np.ptp(y[rows]):
-                return is_bad
-            others, before = np.append(np.setdiff1d(np.arange(len(y)), rows), rows[0]), is_bad.copy()
-            verdicts = _are_bad(*judge(data.rows(rows), data.rows(others), law, rng), len(rows))
-            is_bad[np.append(rows, others[:-1])] = verdicts[:-1]
-            is_bad = is_bad[original]
-            if np.count_nonzero(is_bad != before) <= tuning.QUIET * len(y):
+                return odds > 0
+            others = np.append(np.setdiff1d(np.arange(len(y)), rows), rows[0])
+            judged = _odds(*judge(data.rows(rows), data.rows(others), law, rng), len(rows))
+            odds[np.append(rows, others[:-1])] = judged[:-1]
+            odds = odds[original]
+            before, is_out = is_out, odds > 0
+            if np.count_nonzero(is_out != before) <= tuning.QUIET * len(y):
                 break
-    return is_bad
+    return odds > 0
 
 
 def bad_runs(raw: Data, law: InputLaw, rng: np.random.Generator) -> list[int]:

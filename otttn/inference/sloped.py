@@ -81,7 +81,8 @@ class _Tangents:
         sizes, z, gap = np.linalg.norm(pulls, axis=1) + TINY, self.runs.z, STEP / tuning.NEGLIGIBLE
         shifts = pulls * (gap / sizes)[:, None]
         weights = np.concatenate([np.add.reduceat(dual * self.levels, firsts), sizes / (2 * gap), sizes / (-2 * gap)])
-        return Radial(np.vstack([z, z + shifts, z - shifts]), weights, self.runs.decay)
+        kept = np.concatenate([sizes > 0, *[pulls.any(axis=1)] * 2])
+        return Radial(np.vstack([z, z + shifts, z - shifts])[kept], weights[kept], self.runs.decay)
 
 
 def end_points(readings: Readings) -> np.ndarray:

@@ -23,7 +23,7 @@ from otttn.linear.precision import ROUNDING
 def prior_for(inputs: Inputs, link: Link, readings: int, has_slopes: bool) -> Hierarchy:
     """One relevance per input scales all that it does, and the inputs lean together towards logarithms or not.
 
-    A guide bends like the output, and its trend may dwarf all the rest.
+    A guide bends like the output, which is likely a line in it. That line may dwarf all the rest.
     """
     plain, size, spread = inputs.plain, len(inputs.plain), tuning.SCALE_SPREAD
     room, is_guide = 1 + readings // (2 * size), (np.arange(size) >= size - inputs.guides)[:, None]
@@ -37,15 +37,14 @@ def prior_for(inputs: Inputs, link: Link, readings: int, has_slopes: bool) -> Hi
 
     relevance, degrees = vanishing(size) - fixed(np.log(size) / 2), np.arange(tuning.LOW_DEGREE + 1)[:, None, None]
     leaning, bends = (fixed(1.0) + normal()) / 2, fixed(np.log((plain + tuning.LEAST_BEND) / 2)) + normal()
-    power, bend = fixed(0.5) + normal(), link.doubt * normal()
+    power, bend = fixed(1.0) + normal() / 2 if inputs.guides else fixed(0.5) + normal(), link.doubt * normal()
     centres = np.where(is_guide, plain[:, None] * power + bend, plain[:, None] * leaning)
     prior.define("bends", centres, bends - is_guide * fixed(spread))
     prior.define("link", link.plain * power + bend)
     falls, sizes = scale(0.5) - fixed(1.0) + spread / 2 * normal(size), relevance + scale() + normal(size) / 2
-    dwarfing = -scale() if inputs.guides else fixed(0.0)
-    if inputs.guides:
-        sizes = np.where(is_guide, dwarfing + vanishing(size), sizes)
-    prior.define("trend", sizes + degrees * falls)
+    dwarfing = spread * (normal() + fixed(0.5)) if inputs.guides else fixed(0.0)
+    sizes = np.where(is_guide, vanishing(size), sizes) if inputs.guides else sizes
+    prior.define("trend", sizes + degrees * falls + (degrees == 0) * is_guide * dwarfing)
     nuggets = [2 * vanishing()]
     if has_slopes:
         nuggets[:0] = (2 * vanishing() + relevance / 2 + spread / 2 * normal(size))[: size - inputs.guides]

@@ -16,7 +16,7 @@ from otttn.inference.conditioning import posterior_of
 from otttn.inference.continuation import limited
 from otttn.inference.data import Data, rms
 from otttn.inference.discord import check_sizes
-from otttn.inference.ensemble import fit_ensemble
+from otttn.inference.ensemble import best_ensemble
 from otttn.inference.evidence import Evidence
 from otttn.inference.posterior import Posterior
 from otttn.inference.preparation import Prepared, prepared
@@ -74,7 +74,7 @@ def _check_slopes(data: Data, law: InputLaw, rng: np.random.Generator) -> None:
     for output in range(min(data.y.shape[1], tuning.MOST_SEPARATE_OUTPUTS)):
         if (own := data.column(output)).slopes is not None and law.dimension <= 2 * tuning.MOST_INPUTS_SEARCHED:
             first = own.shuffled(rng).first(2 * tuning.SMALL_MATRIX)
-            fit_ensemble(law.marginals, first, Data.at(first.x), tuning.MINOR, rng)
+            best_ensemble(law.marginals, first, Data.at(first.x), tuning.MINOR, rng)
 
 
 def learned(

@@ -69,8 +69,8 @@ def score(problem: Problem, evidence: Evidence) -> float:
     believed = max(evidence.noise + problem.probes.mean(evidence.variances), min(seen, evidence.noise / tuning.MINOR))
     informative = informative_runs(problem.y)
     chosen = min(evidence.chosen, tuning.FULLEST * informative)
-    spare = informative**2 / (informative + evidence.tuned) - chosen
-    error = beyond_luck(float(np.sqrt((seen + believed) / 2)), spare)
+    spare = informative**2 / (informative + evidence.tuned) - evidence.chosen
+    error = beyond_luck(float(np.sqrt((seen + believed) / 2)), spare * problem.data.size / len(problem.data))
     error *= (1 - chosen / informative) ** -tuning.HANDICAP
     return float(np.nan_to_num(max(error, evidence.checked), nan=np.inf))
 
