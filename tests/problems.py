@@ -50,6 +50,13 @@ class Problem:
         return Problem(ot.JointDistribution(marginals), lambda x: self.formula(x[:, places]), self.noise), places
 
 
+def finished(algorithm, **settings):
+    for name, value in settings.items():
+        getattr(algorithm, f"set{name}")(value)
+    algorithm.run()
+    return algorithm.getResult()
+
+
 def fitted(problem, size, seed=0, **settings):
     algorithm = otttn.TreeTensorAlgorithm(*problem.sample(size, seed), problem.distribution)
     for name, value in settings.items():

@@ -7,19 +7,12 @@ import openturns as ot
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import Problem, cube
+from problems import Problem, cube, finished
 
 import otttn
 from otttn import AccuracyWarning, TreeTensorSobolIndices
 
 pytestmark = pytest.mark.filterwarnings("ignore:All .* runs gave the same value")
-
-
-def finished(algorithm, **settings):
-    for name, value in settings.items():
-        getattr(algorithm, f"set{name}")(value)
-    algorithm.run()
-    return algorithm.getResult()
 
 
 def from_sample(x, y, distribution=None, **settings):

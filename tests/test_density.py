@@ -7,9 +7,14 @@ import numpy as np
 import openturns as ot
 import pytest
 from scipy.integrate import cumulative_simpson, simpson
-from scipy.stats import kstest
+from scipy.stats import kstest, multivariate_normal
 
 import otttn
+from otttn.bases.of_scores import ScoreBasis
+from otttn.learning.density.normal import normal_root
+from otttn.network.gauge import norm, orthogonalised
+from otttn.network.squared import SquaredNetwork
+from otttn.network.tree import Tree
 
 PAIR = ot.Normal([1, -2], [1, 3], ot.CorrelationMatrix([[1, 0.7], [0.7, 1]]))
 BOUNDED = ot.JointDistribution([ot.Uniform(0, 1), ot.Uniform(2, 4)], ot.FrankCopula(-4))
@@ -146,6 +151,43 @@ def test_one_variable(law):
 def test_a_sample_without_a_density_is_refused(change, words):
     with pytest.raises(ValueError, match=words):
         otttn.TreeTensorDensityFactory().build(change(np.array(ot.Normal(2).getSample(300))))
+
+
+def chain(dimension, correlation):
+    return ot.CorrelationMatrix(correlation ** np.abs(np.subtract.outer(*[np.arange(dimension)] * 2)))
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        ot.Normal([0, 0], chain(2, 0.99)),
+        ot.Normal([0] * 6, chain(6, 0.9)),
+        ot.JointDistribution([ot.Uniform(), ot.Gumbel(1, 0)], ot.ClaytonCopula(15)),
+    ],
+    ids=["pair", "chain", "clayton"],
+)
+def test_tight_dependence_is_kept(law):
+    x = law.getSample(1500)
+    estimate = otttn.TreeTensorDensityFactory().build(x)
+    for ranks in (estimate.getSpearmanCorrelation(), estimate.getSample(20_000).computeSpearmanCorrelation()):
+        assert np.abs(np.subtract(ranks, x.computeSpearmanCorrelation())).max() < 0.03
+
+
+def test_the_root_of_a_normal_law_squares_to_its_density():
+    covariance, tree = np.array(chain(4, 0.5)) * np.outer(*[[1, -1, 0.8, 1.2]] * 2), Tree.from_nested([[0, 2], [1, 3]])
+    root = orthogonalised(normal_root(np.linalg.inv(covariance), tree, 25, 1e-6, 80))
+    x = np.random.default_rng(0).multivariate_normal(np.zeros(4), covariance, 20)
+    squares = SquaredNetwork(root.scaled(1 / norm(root)), [False] * 4).amplitudes(x) ** 2
+    expected = multivariate_normal.pdf(x, cov=covariance) / multivariate_normal.pdf(x, cov=np.eye(4))
+    assert squares == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("in_levels", [False, True])
+def test_products_of_the_highest_degrees_are_integrated_exactly(in_levels):
+    basis, scores = ScoreBasis(in_levels, 32), np.linspace(-16, 0.7, 20_001)
+    values = basis.values(scores) * np.exp(-(scores**2) / 4)[:, None] / (2 * np.pi) ** 0.25
+    expected = simpson(values[:, -2:, None] * values[:, None], x=scores, axis=0)
+    assert np.abs(basis.partial_grams(scores[-1:])[0, -2:] - expected).max() < 1e-8
 
 
 def test_a_dependence_that_is_too_tight_is_told():

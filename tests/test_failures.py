@@ -8,7 +8,6 @@ from scipy.special import ndtr
 from otttn.api.laws.marginals import law_of
 from otttn.design.exploration import HiddenModes, corners
 from otttn.inference.classification import _Sites, fit_classifier
-from otttn.inference.covariances import StationaryCovariance
 
 
 def normal_law(dimension):
@@ -27,11 +26,11 @@ def test_expectation_propagation_matches_sampling():
 
 
 def test_a_region_is_told_from_a_coin():
-    rng, covariance = np.random.default_rng(0), StationaryCovariance.of(normal_law(4).marginals)
+    rng, measures = np.random.default_rng(0), normal_law(4).marginals
     x, fresh = rng.standard_normal((2, 200, 4))
-    chances = fit_classifier(covariance, x, x[:, 0] + x[:, 1] < 1.5).probabilities(fresh)
+    chances = fit_classifier(measures, x, x[:, 0] + x[:, 1] < 1.5, rng)[0].probabilities(fresh)
     assert np.mean((chances > 0.5) == (fresh[:, 0] + fresh[:, 1] < 1.5)) > 0.95
-    chances = fit_classifier(covariance, x, rng.random(200) < 0.8).probabilities(fresh)
+    chances = fit_classifier(measures, x, rng.random(200) < 0.8, rng)[0].probabilities(fresh)
     assert np.mean(np.abs(chances - 0.8)) < 0.1
 
 

@@ -5,6 +5,7 @@ import openturns as ot
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from problems import finished
 
 import otttn
 
@@ -15,11 +16,6 @@ NAMES = ["load", "span", "depth"]
 def table(size, seed=0):
     frame = pd.DataFrame(np.random.default_rng(seed).random((size, 3)) + np.array([0, 2, 4]), columns=NAMES)
     return frame.assign(sag=frame.load * frame.span + frame.depth**2, mass=frame.span - frame.depth)
-
-
-def finished(algorithm):
-    algorithm.run()
-    return algorithm.getResult()
 
 
 @pytest.fixture(scope="module")

@@ -182,7 +182,7 @@ def rewritten(path, change, fixture="version1.otttn"):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header, arrays: header.update(version=4), "version 4, newer"),
+        (lambda header, arrays: header.update(version=5), "version 5, newer"),
         (lambda header, arrays: arrays.pop("core1"), "damaged"),
         (lambda header, arrays: arrays.update(core0=np.ones((999, 1))), "damaged"),
         (lambda header, arrays: header["tree"][0].append(77), "damaged"),

@@ -20,13 +20,6 @@ def unit(dimension, formula, noise=0.0):
     return problems.Problem(problems.cube(dimension, 0, 1), lambda x: formula(*x.T), noise)
 
 
-def finished(algorithm, **settings):
-    for name, value in settings.items():
-        getattr(algorithm, f"set{name}")(value)
-    algorithm.run()
-    return algorithm.getResult()
-
-
 def passive(problem, size, **settings):
     return finished(otttn.TreeTensorAlgorithm(*problem.sample(size), problem.distribution), **settings)
 

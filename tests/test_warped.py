@@ -26,7 +26,7 @@ from otttn.inference.powers import Inputs, Link, bent
 from otttn.inference.sampling import State, chain
 from otttn.inference.warped import Member, Warped, prior_for
 from otttn.kernels.lanes import from_blocks, to_blocks
-from otttn.kernels.radial import add_radial, sum_radial
+from otttn.kernels.radial import add_radial, cosines, excesses, sum_radial
 from otttn.linear.designs import decorrelated
 from otttn.network.constraints import Constraints
 from otttn.network.tree import Tree
@@ -54,6 +54,13 @@ def test_the_radial_kernel_is_its_four_exponentials(square, decay):
     assert_allclose(total, 1 + expected, rtol=0, atol=1e-13)
     sums = sum_radial(to_blocks(exponents.T), np.ones((2, 1)), decay, np.array([2.0, 4.0]))
     assert_allclose(from_blocks(sums, 19).T, expected, rtol=0, atol=1e-13)
+
+
+@given(st.floats(-30, 30))
+def test_the_quick_elementary_functions_are_numpys(number):
+    x = number * np.geomspace(1e-9, 1, 19)
+    assert_allclose(excesses(x, 30.0), np.expm1(x), rtol=1e-6 if number > 5 else 1e-11, atol=1e-300)
+    assert_allclose(cosines(10 * x), np.cos(10 * x), atol=1e-12)
 
 
 @pytest.mark.parametrize("y", [[0.1, 2, 30], [-5, -1, -0.2], [-1, 0, 4]], ids=["positive", "negative", "mixed"])

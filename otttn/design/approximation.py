@@ -20,7 +20,6 @@ from otttn.inference.discord import check_sizes
 from otttn.inference.posterior import Posterior
 from otttn.inference.preparation import Prepared, Units, prepared
 from otttn.inference.probes import probes_of
-from otttn.inference.scatter import wanted_noises
 from otttn.learning.alternating.algorithm import LearningOptions
 from otttn.learning.automatic import Learner
 from otttn.learning.fitting import learned, reweighted
@@ -228,7 +227,7 @@ class Approximation(Strategy):
         return outcome if judged is outcome else self._recorded("check", judged)
 
     def _prepared(self) -> Prepared:
-        """In the units of the last fit unless those have become unfit, and weighted for the noise that it found."""
+        """In the units of the last fit unless those have become unfit."""
         x, y = self._sample()
         raw = Data(x, y, self.weights(x), slopes=self.runs.gradients())
         units = Units.of(y, raw.weights)
@@ -238,8 +237,7 @@ class Approximation(Strategy):
             self._units, self._fresh_at = units, 0
         runs = prepared(raw, self.law, self._units)
         check_sizes(runs.data)
-        noises = wanted_noises(self._posterior, runs, 1.0) if self._posterior else 1.0
-        return replace(runs, data=replace(runs.data, noises=noises))
+        return runs
 
     def _fitted(self, effort: float, fresh: bool = False) -> Outcome:
         """On all the runs, going on from the last fit; the starts are tried again whenever the runs have doubled."""

@@ -13,6 +13,7 @@ from otttn.bases.coordinate import Coordinate
 from otttn.bases.families import standardised, untransformed_coordinate
 from otttn.bases.measure import Measure
 from otttn.inference import tuning
+from otttn.kernels.radial import cosines
 from otttn.linear.precision import EPSILON, TINY
 
 # Smaller exponents would only bring slow subnormal numbers.
@@ -76,7 +77,7 @@ class StationaryCovariance:
 
         def features(x: np.ndarray) -> np.ndarray:
             z = self._mapped(parameters, np.column_stack(self.features(x)))
-            return np.cos(z @ frequencies + phases) * np.sqrt(2 * weights)
+            return cosines((z @ frequencies + phases).ravel()).reshape(len(z), -1) * np.sqrt(2 * weights)
 
         return features
 

@@ -18,6 +18,7 @@ from otttn.bases.measure import Measure
 from otttn.inference import tuning
 from otttn.inference.guides import Guide
 from otttn.kernels.machine import LOGARITHM
+from otttn.kernels.radial import excesses
 from otttn.linear.precision import FAINT, ROUNDING, TINY
 
 _STEEPEST = -np.log(ROUNDING)
@@ -26,7 +27,8 @@ _STEEPEST = -np.log(ROUNDING)
 def bent(scores: np.ndarray, bends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(exp(bend score) - 1) / bend, and its slope in the bend."""
     bends = np.where(np.abs(bends) < FAINT, FAINT, bends)
-    excess = np.expm1(np.minimum(bends * scores, _STEEPEST))
+    exponents = bends * scores
+    excess = excesses(exponents.ravel(), _STEEPEST).reshape(exponents.shape)
     values = excess / bends
     return values, (scores * (excess + 1) - values) / bends
 

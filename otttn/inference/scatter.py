@@ -5,21 +5,24 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+import scipy
 
 from otttn.bases.law import InputLaw
 from otttn.inference import tuning
 from otttn.inference.noise import NoiseShape, noise_shape, with_misfit
 from otttn.inference.posterior import Posterior
-from otttn.inference.preparation import Prepared, relative
+from otttn.inference.preparation import Prepared, normal_scores, relative
 from otttn.inference.probes import probes_of
 
 
-def _misfits(posterior: Posterior, runs: Prepared) -> tuple[np.ndarray, np.ndarray]:
-    """The squared residuals of the unmerged runs, and for each output what they hold beyond any stated noise."""
-    data = runs.unmerged
-    squares = (data.y - (posterior.mean(data.x) - runs.units.offset) / runs.units.scale) ** 2
-    pairs = () if runs.stated is None else zip((data.noises * runs.stated).T, squares.T)
-    return squares, np.array([with_misfit(*pair) for pair in pairs])
+def _residuals(posterior: Posterior, runs: Prepared) -> np.ndarray:
+    return runs.unmerged.y - (posterior.mean(runs.unmerged.x) - runs.units.offset) / runs.units.scale
+
+
+def _stated_with_misfit(posterior: Posterior, runs: Prepared, noises: np.ndarray | float) -> np.ndarray:
+    """As variances, for some runs with these relative noises."""
+    stated, squares = runs.unmerged.noises * runs.stated, _residuals(posterior, runs) ** 2
+    return noises * runs.stated + np.array([with_misfit(*pair) for pair in zip(stated.T, squares.T)])
 
 
 def with_noise(posterior: Posterior, runs: Prepared, law: InputLaw, rng: np.random.Generator) -> Posterior:
@@ -28,9 +31,12 @@ def with_noise(posterior: Posterior, runs: Prepared, law: InputLaw, rng: np.rand
     outputs = np.flatnonzero((noise > posterior.spreads) | (runs.stated is not None))
     if not len(outputs):
         return posterior
-    (variances, misfits), rows = _misfits(posterior, runs), rng.permutation(len(data))[: tuning.MOST_CONDITIONED_RUNS]
-    if runs.stated is not None:
-        variances, noise = data.noises * runs.stated + misfits, np.where(noise < 2 * runs.stated, runs.stated, noise)
+    rows = rng.permutation(len(data))[: tuning.MOST_CONDITIONED_RUNS]
+    if runs.stated is None:
+        variances = _residuals(posterior, runs) ** 2
+    else:
+        variances = _stated_with_misfit(posterior, runs, data.noises)
+        noise = np.where(noise < 2 * runs.stated, runs.stated, noise)
     probes = probes_of(law, tuning.LARGEST_MATRIX, rng)
     for output in outputs.tolist() if len(noise) <= tuning.MOST_SEPARATE_OUTPUTS else ():
         at_runs, at_probes = (posterior.mean(x)[:, output] for x in (data.x[rows], probes.x))
@@ -39,11 +45,21 @@ def with_noise(posterior: Posterior, runs: Prepared, law: InputLaw, rng: np.rand
     return replace(posterior, noise=noise, shapes=shapes, totals=posterior.totals + noise - posterior.noise)
 
 
-def wanted_noises(posterior: Posterior, runs: Prepared, stated: np.ndarray | float) -> np.ndarray | float:
-    """For the next fit to these runs. `stated` are their noises as they were prepared."""
+def _are_white(posterior: Posterior, runs: Prepared, law: InputLaw) -> np.ndarray:
+    """Residuals that share their sign with their neighbours' are what the fit misses, and deserve their weight."""
+    rows = slice(tuning.MOST_REFINED_RUNS // tuning.FEW)
+    scores, signs = normal_scores(law, runs.unmerged.x[rows]), np.sign(_residuals(posterior, runs)[rows])
+    pairs = scipy.spatial.KDTree(scores).query(scores, 2)[1]
+    return np.sum(signs[pairs[:, 0]] * signs[pairs[:, 1]], axis=0) < 2 * np.sqrt(len(signs))
+
+
+def wanted_noises(posterior: Posterior, runs: Prepared, law: InputLaw) -> np.ndarray | float:
+    """For the next fit to these runs, which are as they were prepared."""
     if runs.stated is not None:
-        return relative(stated * runs.stated + _misfits(posterior, runs)[1])
-    return relative(posterior.noise_shapes(runs.data.x)) if posterior.shapes else 1.0
+        return relative(_stated_with_misfit(posterior, runs, runs.data.noises))
+    if not posterior.shapes:
+        return 1.0
+    return relative(np.where(_are_white(posterior, runs, law), posterior.noise_shapes(runs.data.x), 1.0))
 
 
 def is_worth_refitting(used: np.ndarray | float, wanted: np.ndarray | float) -> bool:

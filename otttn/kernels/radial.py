@@ -24,11 +24,37 @@ def _quadrupled(excess: Any) -> Any:
 
 
 @inlined
-def _exponentials(exponent: Any, decay: float) -> tuple[Any, Any, Any, Any]:
-    """Of a number or of a vector of them, by sums and products alone."""
+def _excess(exponent: Any) -> Any:
+    """exp(x) - 1, of a number or of a vector of them, by sums and products alone."""
     x = max(exponent, -40.0) * (1 / 64)
     series = x * (x * (x * (1 / 40320) + 1 / 5040) + 1 / 720) + 1 / 120
-    first = _quadrupled(_quadrupled(_quadrupled(x + x * x * (x * (x * (x * series + 1 / 24) + 1 / 6) + 1 / 2))))
+    return _quadrupled(_quadrupled(_quadrupled(x + x * x * (x * (x * (x * series + 1 / 24) + 1 / 6) + 1 / 2))))
+
+
+@kernel
+def excesses(exponents: np.ndarray, highest: float) -> np.ndarray:
+    """Several times as fast as NumPy's, which takes one number at a time without AVX-512."""
+    values = np.empty(len(exponents))
+    for place in range(len(values)):
+        values[place] = _excess(min(exponents[place], highest))
+    return values
+
+
+@kernel
+def cosines(angles: np.ndarray) -> np.ndarray:
+    """For the same reason: from the sine of half the angle, by its series."""
+    values = np.empty(len(angles))
+    for place in range(len(values)):
+        half, series = (angles[place] - 2 * np.pi * np.rint(angles[place] * (0.5 / np.pi))) / 2, 1.0
+        for power in range(20, 0, -2):
+            series = 1.0 - series * (half * half * (1 / (power * (power + 1))))
+        values[place] = 1.0 - 2.0 * (half * series) ** 2
+    return values
+
+
+@inlined
+def _exponentials(exponent: Any, decay: float) -> tuple[Any, Any, Any, Any]:
+    first = _excess(exponent)
     second = _quadrupled(first)
     third = _quadrupled(second)
     return first + 1.0, (second + 1.0) * decay, (third + 1.0) * decay**2, (_quadrupled(third) + 1.0) * decay**3
@@ -40,12 +66,17 @@ def sum_radial(points: np.ndarray, centres: np.ndarray, decay: float, weights: n
     totals = np.empty((len(points), 1, LANES))
     for block in range(len(points)):
         start, total = address_of(points[block]), fill(0.0)
-        for centre in range(len(centres)):
-            exponent = fill(0.0)
+        # Each sum is a long chain of dependent products, so two go side by side.
+        for one in range(0, len(centres), 2):
+            other = min(one + 1, len(centres) - 1)
+            first = second = fill(0.0)
             for axis in range(centres.shape[1]):
-                exponent += load(start + axis * ROW) * centres[centre, axis]
-            a, b, c, d = _exponentials(exponent, decay)
-            total += (a + b + c + d) * weights[centre]
+                coordinates = load(start + axis * ROW)
+                first += coordinates * centres[one, axis]
+                second += coordinates * centres[other, axis]
+            a, b, c, d = _exponentials(first, decay)
+            e, f, g, h = _exponentials(second, decay)
+            total += (a + b + c + d) * weights[one] + (e + f + g + h) * (weights[other] * (other - one))
         store(address_of(totals[block]), total)
     return totals
 

@@ -57,11 +57,12 @@ def _through_misses(probes: Data, misses: np.ndarray, count: int, rng: np.random
 def copied(problem: Problem, original: Original, rng: np.random.Generator) -> tuple[Candidate, Sequence[Shape]]:
     """By a pass of HOPCA at half the rank. Unless its gap is minor, a second learns from it its series and its misses.
 
-    A pass takes a few values for every coefficient, so dear ones limit the rank.
+    A pass takes a few values for every coefficient, so dear ones limit the rank, and so does a poor fit.
     """
     affordable = round(np.cbrt(tuning.MOST_WORK / (tuning.COPY_SLICES * original.cost * problem.law.dimension)))
-    evidence, probes, most = original.evidence, problem.probes, min(tuning.HIGHEST_COPIED_RANK, affordable)
+    evidence, probes = original.evidence, problem.probes
     level, values = min(score(problem, evidence), tuning.MARGIN * rms(evidence.left_out)), original(probes.x)
+    most = round(min(tuning.HIGHEST_COPIED_RANK, affordable, 1 + tuning.FEW / (level + TINY)))
     error = max(tuning.NEGLIGIBLE * tuning.MARGIN * level, tuning.FINEST)
     shapes = problem.shapes(wide_physical_coordinate)
     tree = problem.constraints.fixed_tree or Tree.balanced(original.order)

@@ -108,15 +108,22 @@ def _prepared(raw: Data, law: InputLaw) -> Prepared:
 def reweighted(
     runs: Prepared, law: InputLaw, learn: Callable[[Data], Outcome], rng: np.random.Generator, are_chosen: bool
 ) -> Outcome:
-    """Again, for as long as the residuals ask for quite other weights."""
-    stated = runs.data.noises
-    for _ in range(tuning.TRIES):
-        outcome = concluded(learn(runs.data), runs, law, rng, are_chosen)
+    """Again while the residuals ask for quite other weights, unless those only make the fit worse."""
+
+    def weighted_for(noises: np.ndarray | float) -> tuple[Outcome, Posterior]:
+        own = replace(runs, data=replace(runs.data, noises=noises))
+        outcome = concluded(learn(own.data), own, law, rng, are_chosen)
         assert outcome.posterior
-        noises = wanted_noises(outcome.posterior, runs, stated)
-        if not np.ndim(noises) or not is_worth_refitting(runs.data.noises, noises):
+        return outcome, outcome.posterior
+
+    outcome, posterior = weighted_for(used := runs.data.noises)
+    for _ in range(tuning.TRIES - 1):
+        if not is_worth_refitting(used, wanted := wanted_noises(posterior, runs, law)) or not np.ndim(wanted):
             break
-        runs = replace(runs, data=replace(runs.data, noises=noises))
+        other, its_posterior = weighted_for(used := wanted)
+        if np.any(tuning.PROGRESS * other.errors > outcome.errors):
+            break
+        outcome, posterior = other, its_posterior
     return outcome
 
 

@@ -256,4 +256,7 @@ def fit_density(
         if fine.likelihood(other) - freedom > merit:
             fitter, tensor = fine, other
     squeezed = [replace(own, squeeze=float(squeeze)) for own, squeeze in zip(normalisers, fitter.squeezes)]
-    return Density(fitter.law(tensor), squeezed, range(dimension))
+    # Products round differently on other memory layouts, and a reloaded density must give the same bits.
+    law = fitter.law(tensor)
+    law = replace(law, tensor=law.tensor.with_flat(law.tensor.flat()))
+    return Density(law, squeezed, range(dimension))
