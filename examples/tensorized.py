@@ -29,8 +29,8 @@ def fitted(size, noise, basis):
 
 
 plt.figure(layout="constrained")
-plt.plot(grid, fitted(500, 0.0, otttn.PolynomialBasis(30)), "C1", label="degree 30")
-plt.plot(grid, fitted(500, 0.0, otttn.TensorizedBasis()), "C0", label="tensorized")
+plt.plot(grid, fitted(300, 0.0, otttn.PolynomialBasis(30)), "C1", label="degree 30")
+plt.plot(grid, fitted(300, 0.0, otttn.TensorizedBasis()), "C0", label="tensorized")
 plt.legend()
 
 # %%
@@ -38,15 +38,12 @@ plt.legend()
 # jump has ``s = 1/2`` for a fixed basis, hence ``n ** (-1/4)``. A basis that adapts sees a
 # piecewise smooth function, whose minimax rate nears ``n ** (-1/2)``.
 warnings.simplefilter("ignore", otttn.AccuracyWarning)
-sizes = np.array([100, 300, 1000, 3000])
-errors = [
-    np.sqrt(np.mean([(fitted(size, 0.05, otttn.TensorizedBasis()) - truth) ** 2 for _ in range(2)]))
-    for size in sizes.tolist()
-]
+sizes = np.array([80, 250, 800])
+errors = [np.sqrt(np.mean((fitted(size, 0.05, otttn.TensorizedBasis()) - truth) ** 2)) for size in sizes.tolist()]
 plt.figure(layout="constrained")
 plt.loglog(sizes, errors, "o-", label="tensorized")
-plt.loglog(sizes, errors[0] * (sizes / 100) ** -0.25, ":", color="grey", label="minimax rate of a fixed basis, -1/4")
-plt.loglog(sizes, errors[0] * (sizes / 100) ** -0.5, "--", color="grey", label="minimax rate, -1/2")
+plt.loglog(sizes, errors[0] * (sizes / 80) ** -0.25, ":", color="grey", label="minimax rate of a fixed basis, -1/4")
+plt.loglog(sizes, errors[0] * (sizes / 80) ** -0.5, "--", color="grey", label="minimax rate, -1/2")
 plt.gca().set(xlabel="noisy runs", ylabel="RMS error")
 plt.legend()
 

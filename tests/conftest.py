@@ -5,6 +5,8 @@ import openturns as ot
 import pytest
 from hypothesis import settings
 
+from otttn.inference import tuning
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -12,6 +14,13 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _seeded():
     ot.RandomGenerator.SetSeed(0)
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    """Short chains and searches, for tests of what happens around a fit."""
+    for name, value in {"CHAIN_STEPS": 40, "DRAWS": 3, "IDLE_ROUNDS": 2, "HIGHEST_COPIED_RANK": 8}.items():
+        monkeypatch.setattr(tuning, name, value)
 
 
 @pytest.fixture

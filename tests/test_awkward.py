@@ -96,6 +96,7 @@ def test_mismatched_sizes_name_both_numbers(shape, rows, message):
         otttn.TreeTensorAlgorithm(np.zeros(shape), np.zeros(rows), cube(2))
 
 
+@pytest.mark.usefixtures("hasty")
 def test_any_container_gives_the_same_result(tmp_path):
     law = cube(2, 0, 100)
     x = np.array(law.getSample(40)).round()
@@ -295,6 +296,7 @@ def test_long_sums(fit, dimension):
 
 
 @pytest.mark.parametrize("refine", [True, False])
+@pytest.mark.usefixtures("hasty")
 def test_a_function_that_is_mostly_zero_is_never_a_confident_zero(refine):
     problem = Problem(cube(3), lambda x: np.maximum(x.sum(axis=1) - 2, 0))
     with warnings.catch_warnings(record=True) as caught:

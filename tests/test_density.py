@@ -167,7 +167,7 @@ def chain(dimension, correlation):
     ids=["pair", "chain", "clayton"],
 )
 def test_tight_dependence_is_kept(law):
-    x = law.getSample(1500)
+    x = law.getSample(4000)
     estimate = otttn.TreeTensorDensityFactory().build(x)
     for ranks in (estimate.getSpearmanCorrelation(), estimate.getSample(20_000).computeSpearmanCorrelation()):
         assert np.abs(np.subtract(ranks, x.computeSpearmanCorrelation())).max() < 0.03

@@ -117,6 +117,7 @@ def test_a_rare_level(seen):
 
 
 @pytest.mark.parametrize("rounded", [lambda x: x.round(6), lambda x: x.astype("f4"), lambda x: x.round(3)])
+@pytest.mark.slow
 def test_rounded_copies_are_no_more_evidence(rounded):
     x = ISHIGAMI.sample(20)[0]
     alone, doubled = ([fitted(ISHIGAMI, each) for _ in range(3)] for each in (x, np.vstack([x, rounded(x)])))
@@ -166,6 +167,7 @@ def test_a_polynomial_on_ample_random_runs_is_exact_and_says_so(marginal):
     assert result.getWarnings() == []
 
 
+@pytest.mark.slow
 def test_intervals_hold_on_a_clipped_hinge():
     problem = Problem(cube(3, 0, 1), lambda x: np.clip(x[:, 0] + 0.7 * x[:, 1] + 0.3 * x[:, 2] - 1.4, 0, 0.3))
     nodes = problem.formula(grid((np.arange(100) + 0.5) / 100)).reshape(100, 100, 100)

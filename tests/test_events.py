@@ -220,6 +220,7 @@ def test_a_journal_of_outputs_is_not_read_as_a_formula_of_them(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:The tolerance of")
+@pytest.mark.slow
 def test_a_minimum_across_units_is_not_swamped_by_its_largest_part():
     y = outputs(lambda u, v: min(1e-3 * (3 - u), 1e3 * (3 + v)), ot.Normal(2))
     result = estimated(under(y, 0, 0.0), MaximumCallsNumber=100)

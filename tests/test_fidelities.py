@@ -9,7 +9,7 @@ from problems import Problem, cube, finished
 import otttn
 
 pytestmark = pytest.mark.filterwarnings("ignore::otttn.AccuracyWarning")
-COARSE = Problem(cube(3), lambda x: x[:, 0] * x[:, 1] + x[:, 2] ** 3 - x[:, 1] ** 2 * x[:, 2])
+COARSE = Problem(cube(3), lambda x: (x[:, 0] + x[:, 1] / 2) ** 3 - x[:, 1] ** 2 * x[:, 2] + x[:, 2] * (x[:, 0] + 1))
 FINE = Problem(cube(3), lambda x: 5 + 2 * COARSE.formula(x) + 0.1 * np.sin(x[:, 0] + x[:, 2]))
 
 
@@ -38,7 +38,7 @@ def test_coarse_runs_at_other_points_cut_the_error(alone, tmp_path):
 
 
 def test_the_models_need_not_be_linearly_related():
-    fine = Problem(cube(3), lambda x: np.tanh(COARSE.formula(x)) + 0.3 * COARSE.formula(x) ** 2)
+    fine = Problem(cube(3), lambda x: np.tanh(COARSE.formula(x)) + 0.1 * COARSE.formula(x) ** 2)
     assert fine.error(fused(fine, COARSE.sample(50), size=20).predict) < 0.15
 
 

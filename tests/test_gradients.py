@@ -107,7 +107,7 @@ def test_the_models_own_gradient_is_used_once_a_run_and_journaled(tmp_path):
         calls.append(x)
         if len(calls) == 3:
             raise RuntimeError("the adjoint diverged")
-        return FORMULA.gradient(x)
+        return np.array(FORMULA.gradient(x))
 
     def study():
         algorithm = otttn.HOPCAAlgorithm(model, CUBIC.distribution)
@@ -127,6 +127,22 @@ def test_the_models_own_gradient_is_used_once_a_run_and_journaled(tmp_path):
 def test_finite_differences_are_not_taken_for_an_adjoint(wrapped):
     with pytest.raises(ValueError, match="finite differences"):
         otttn.HOPCAAlgorithm(wrapped(CUBIC.model()), CUBIC.distribution).setUseGradient(True)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_journal_of_each_version_takes_gradients(fixture_copy, version):
+    def opened():
+        algorithm = otttn.HOPCAAlgorithm(None, CUBIC.distribution)
+        algorithm.setJournal(path)
+        return algorithm
+
+    path = fixture_copy(f"version{version}.journal")
+    x = opened().getInputSample()
+    assert len(x) == 14
+    assert_allclose(opened().getOutputSample(), FORMULA(x))
+    if version == 2:
+        opened().tell(x, opened().getOutputSample(), [FORMULA.gradient(point) for point in x])
+    assert CUBIC.error(opened().getResult().predict) < 1e-9
 
 
 def test_gradients_can_be_told_with_their_runs_or_later():

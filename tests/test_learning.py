@@ -140,6 +140,7 @@ def test_a_set_structure_is_kept(tree, method):
     "settings", [{"MaximumRank": 2}, {"Ranks": 2}, {"Tree": DimensionTree.TensorTrain(4), "MaximumRank": 2}], ids=str
 )
 @pytest.mark.filterwarnings("ignore:The metamodel of .* is poor")
+@pytest.mark.usefixtures("hasty")
 def test_ranks_too_low_are_obeyed_and_the_estimate_says_what_they_cost(settings, method):
     result = fitted(SMOOTH, 300, Method=method, **settings)
     assert max(result.getRanks()) == 2
@@ -164,6 +165,7 @@ def test_weights_decide_which_runs_count(method):
     assert_allclose(algorithm.getResult().predict(x)[:, 0], y, atol=1e-5)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_the_seed_reproduces_a_fit():
     x = SMOOTH.sample(5)[0]
     assert_array_equal(fitted(SMOOTH, 50).predict(x), fitted(SMOOTH, 50).predict(x))
@@ -183,6 +185,7 @@ def test_a_sparse_polynomial_in_many_inputs_is_screened_out():
 
 
 @pytest.mark.filterwarnings("ignore::otttn.AccuracyWarning")
+@pytest.mark.slow
 def test_a_few_runs_off_a_plateau_are_not_interpolated():
     problem = Problem(cube(6), lambda x: np.all(x[:, :4] < -0.45, axis=1) * np.exp(x.sum(axis=1)))
     assert problem.error(fitted(problem, 400).predict) < 1.2

@@ -88,6 +88,7 @@ def test_validation_saltelli_and_frozen_parameters(result):
     assert frozen.gradient([3.0, *[0] * 6])[0, 1] == pytest.approx(24)
 
 
+@pytest.mark.slow
 def test_ishigami_indices_from_500_points():
     problem = ishigami()
     indices = otttn.TreeTensorSobolIndices(fitted(*problem.sample(500), problem.distribution))

@@ -146,6 +146,7 @@ def test_a_constant_has_no_effects():
         otttn.TreeTensorShapleyEffects(fitted(problems.Problem(problems.cube(2), lambda x: 0 * x[:, 0]), 20)).draw()
 
 
+@pytest.mark.slow
 def test_intervals_hold_the_truth_and_shrink():
     problem, widths = problems.Problem(problems.cube(3), lambda x: x[:, 0] + x[:, 0] * x[:, 1] + 2 * x[:, 2], 0.2), []
     for size in (80, 640):
@@ -160,6 +161,7 @@ def test_intervals_hold_the_truth_and_shrink():
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.05])
+@pytest.mark.slow
 def test_the_predictive_deviation_covers_new_runs(noise):
     problem = problems.Problem(problems.cube(3), lambda x: np.sin(2 * x[:, 0] + x[:, 1] * x[:, 2]) + x[:, 1], noise)
     (x, y), ratios = problem.sample(2000, seed=99), []
@@ -172,6 +174,7 @@ def test_the_predictive_deviation_covers_new_runs(noise):
     assert result.predictStandardDeviation([1, 1, 1]) > result.predictStandardDeviation([0, 0, 0])
 
 
+@pytest.mark.usefixtures("hasty")
 def test_validation_refits_with_the_same_settings(tmp_path):
     problem = problems.Problem(problems.cube(2), lambda x: x[:, 0] + 0.2 * x[:, 1] ** 2)
     algorithm = otttn.TreeTensorAlgorithm(*problem.sample(100), problem.distribution)
@@ -192,6 +195,7 @@ def test_validation_refits_with_the_same_settings(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::otttn.AccuracyWarning")
+@pytest.mark.usefixtures("hasty")
 def test_validation_holds_copies_out_together():
     x, y = problems.Problem(problems.cube(3), lambda x: 0 * x[:, 0], 1.0).sample(20)
     algorithm = otttn.TreeTensorAlgorithm(np.tile(x, (5, 1)), np.tile(y, 5), problems.cube(3))

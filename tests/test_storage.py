@@ -154,6 +154,13 @@ def test_a_version_3_file_still_opens():
     assert "under-samples" in old.getWarnings()[0]
 
 
+def test_a_version_4_file_still_opens():
+    old = TreeTensorResult.Load(FIXTURES / "version4.otttn")
+    assert_allclose(old.predict([0.1, 0.9]), [[0.010957], [0.810957]], rtol=1e-4)
+    assert_allclose(old.predictStandardDeviation([0.1, 0.9]), [[0.013673], [0.149213]], rtol=1e-4)
+    assert "120 with gradients, and 10 of low fidelity" in str(old)
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -49,6 +49,7 @@ def through_csv(table):
     return pd.read_csv(io.StringIO(table.to_csv(index=False, float_format="%.4g")))
 
 
+@pytest.mark.usefixtures("hasty")
 def test_new_objects_carry_a_study_on_through_rounded_files(tmp_path):
     law = cube(3)
     law.setDescription(["a", "b", "c"])
@@ -65,6 +66,7 @@ def test_new_objects_carry_a_study_on_through_rounded_files(tmp_path):
     assert Problem(law, smooth).error(result.predict) < 1e-3
 
 
+@pytest.mark.usefixtures("hasty")
 def test_asking_until_nothing_comes_is_the_same_as_running():
     by_hand, by_itself = study(None), study(Problem(cube(3), smooth).model())
     while len(x := by_hand.ask()):
@@ -177,6 +179,7 @@ def diverging(x):
 
 
 @pytest.mark.parametrize("fault", [lambda: np.nan, lambda: 1 / 0], ids=["nan", "raises"])
+@pytest.mark.usefixtures("hasty")
 def test_failed_runs_are_counted_avoided_and_never_repeated(fault):
     calls = []
     algorithm = study(pointwise(lambda x: [fault()] if diverging(x) else smooth(x), calls), MaximumCallsNumber=70)
@@ -253,6 +256,7 @@ def test_no_early_confidence(problem):
     assert problem.error(result.predict) < min(5 * result.getErrorEstimate()[0] + 1e-6, 0.4)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_callbacks_and_a_time_limit_stop_with_a_result():
     calls, percents = [], []
     algorithm = study(pointwise(smooth, calls), MaximumCallsNumber=50, ProgressCallback=percents.append)
@@ -322,6 +326,7 @@ def count_in(journal):
         return connection.execute("SELECT count(*) FROM runs").fetchone()[0]
 
 
+@pytest.mark.usefixtures("hasty")
 def test_a_reader_does_the_journal_no_harm(tmp_path):
     journal, calls, seen = tmp_path / "runs.db", [], []
 
@@ -337,6 +342,7 @@ def test_a_reader_does_the_journal_no_harm(tmp_path):
     assert seen == list(range(30))
 
 
+@pytest.mark.usefixtures("hasty")
 def test_a_full_disk_loses_nothing_from_memory(tmp_path, monkeypatch):
     def full(*_):
         raise JournalError("The disk is full.")
@@ -366,6 +372,7 @@ def test_changed_code_under_a_journal_is_noticed(tmp_path):
             run(source)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_runs_that_ctrl_c_left_under_way_are_not_made_again():
     calls, release = [], threading.Event()
 
@@ -383,6 +390,7 @@ def test_runs_that_ctrl_c_left_under_way_are_not_made_again():
     assert len(set(calls)) == len(calls) == 30
 
 
+@pytest.mark.usefixtures("hasty")
 def test_one_slow_run_holds_nobody_up():
     calls, enough, pause = [], threading.Event(), threading.Event()
 
@@ -434,6 +442,7 @@ class Cancelling(Executor):
         return future
 
 
+@pytest.mark.usefixtures("hasty")
 def test_a_cancelled_future_is_named_and_redone():
     calls = []
     algorithm = study(pointwise(smooth, calls), Executor=Cancelling(), MaximumCallsNumber=30)

@@ -8,6 +8,7 @@ import problems
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from problems import finished
 
 import otttn
 from otttn.api.laws.marginals import measure_of
@@ -65,6 +66,7 @@ def test_chosen_points_close_in_on_a_jump():
     assert result.getMetaModel().hessian([0.7])[0, 0, 0] == pytest.approx(-9 * np.sin(2.1), rel=0.1)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_a_budget_is_kept():
     model = unit(1, lambda t: np.sin(300 * t) + np.log(t)).model()
     finished(otttn.HOPCAAlgorithm(model, ot.Uniform(0, 1)), Bases=otttn.TensorizedBasis(), MaximumCallsNumber=700)
@@ -107,6 +109,7 @@ def test_digits_are_saved_whole(mixed, tmp_path):
     assert np.array_equal(pickle.loads(pickle.dumps(result.getMetaModel()))(x), result.predict(x))
 
 
+@pytest.mark.slow
 def test_sweeps_find_what_repeats_from_cell_to_cell():
     problem = unit(1, lambda t: (16 * t) % 1 + (t > 0.5))
     assert problem.error(passive(problem, 600, Bases=otttn.TensorizedBasis()).predict) < 1e-8

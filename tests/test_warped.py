@@ -203,7 +203,12 @@ def oblique_in_logarithms(x):
     [
         (Problem(ot.JointDistribution([ot.LogUniform(-0.7, 0.7)] * 6), oblique_in_logarithms), 100, 0.01),
         (Problem(cube(5, 1, 3), lambda x: 1 / np.sqrt(x**2 @ [1, 2, 3, 1, 2] + x[:, 0] * x[:, 1])), 60, 0.005),
-        (Problem(cube(4), lambda x: np.maximum(x @ [1, 0.5, 0, -1], x @ [0, -0.5, 1, 0.3])), 100, 0.04),
+        pytest.param(
+            Problem(cube(4), lambda x: np.maximum(x @ [1, 0.5, 0, -1], x @ [0, -0.5, 1, 0.3])),
+            100,
+            0.04,
+            marks=pytest.mark.slow,
+        ),
         (Problem(cube(3, 0, 1), lambda x: x[:, 0] + x[:, 1] + 10 * np.maximum(x.sum(axis=1) - 2.2, 0)), 150, 0.15),
     ],
     ids=["oblique", "powers", "maximum", "corner"],
@@ -230,6 +235,7 @@ def test_many_equal_pair_products_are_recovered_exactly(seed):
 
 @pytest.mark.filterwarnings("ignore::otttn.AccuracyWarning")
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_a_polynomial_that_matches_a_few_runs_by_luck_is_not_believed(seed):
     problem = Problem(cube(50), lambda x: np.sin(x @ np.linspace(0, 0.6, 50)) + np.abs(x[:, 0]))
     result = fitted(problem, 30, seed)

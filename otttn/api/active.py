@@ -149,7 +149,10 @@ class HOPCAAlgorithm(Algorithm, ModelCaller):
 
     def _missing_gradients(self, gradients: np.ndarray | None, count: int) -> list[str]:
         missing = count if gradients is None else np.count_nonzero(np.isnan(gradients).all(axis=(1, 2)))
-        reason = f"{missing} of {count} runs have no gradient: it was not told, or the model's raised or gave NaN."
+        reason = (
+            f"{missing} of {count} runs have no gradient: it was not told, or the model's raised or gave NaN. "
+            "model.getGradient().gradient(point) shows what it does."
+        )
         return [reason] * bool(self._uses_gradient and missing > count / 2)
 
     def _result_of(self, strategy: Approximation | Fidelities, reasons: Sequence[str]) -> TreeTensorResult:

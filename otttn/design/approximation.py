@@ -73,19 +73,19 @@ class Approximation(Strategy):
         self._posterior: Posterior | None = None
         self._used: set[bytes] = set()
         self._functions: deque[TensorFunction] = deque(maxlen=_REMEMBERED)
-        self._final: tuple[int, Outcome] | None = None
+        self._final: tuple[tuple[int, ...], Outcome] | None = None
 
     @abstractmethod
     def _learned(self) -> Plan[Outcome]: ...
 
     def plan(self) -> Plan[None]:
         outcome = yield from self._learned()
-        self._final = self.runs.settled, outcome
+        self._final = self.runs.knowledge, outcome
 
     def conclusion(self) -> Outcome:
         """What the plan ended with, or else a fit to the runs so far."""
-        if self._final is None or self._final[0] != self.runs.settled:
-            self._final = self.runs.settled, self._fitted(1.0, fresh=True)
+        if self._final is None or self._final[0] != self.runs.knowledge:
+            self._final = self.runs.knowledge, self._fitted(1.0, fresh=True)
         return self._final[1]
 
     def weights(self, x: np.ndarray) -> np.ndarray:

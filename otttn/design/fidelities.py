@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from otttn.design.approximation import Approximation, Wishes, check_size
+from otttn.design.accuracy import Accuracy
+from otttn.design.approximation import Wishes, check_size
 from otttn.design.runs import CHECK, keys_of
 from otttn.design.strategy import Plan, Setting, Strategy, TooFewRuns
 from otttn.inference import tuning
@@ -24,13 +25,10 @@ _RUNS_PER_INPUT = 10
 _MOST_CHEAP = tuning.LARGEST_MATRIX
 
 
-class _Level(Approximation):
+class _Level(Accuracy):
     """One model's runs, fitted with the fits to `cheaper` ones as guides."""
 
     cheaper: Sequence[tuple[Posterior, Prepared]] = ()
-
-    def _learned(self) -> Plan[Outcome]:
-        raise TypeError("A level has no plan of its own.")
 
     def _prepared(self) -> Prepared:
         self.prepared = runs = super()._prepared()
@@ -46,7 +44,7 @@ class Fidelities(Strategy):
         self._levels = [_Level(setting, wishes, ignore if level else report) for level in range(len(self._costs))]
         self.failures = self._levels[0].failures
         self._squares = np.ones(len(self._costs))
-        self._final: tuple[int, Outcome] | None = None
+        self._final: tuple[tuple[int, ...], Outcome] | None = None
 
     def _level(self, level: int) -> _Level:
         """With its runs as they now stand."""
@@ -72,7 +70,7 @@ class Fidelities(Strategy):
             fits[level] = outcome.posterior, own.prepared
         *cheap, _ = fits
         # Many outputs are fitted through their components, which do not tell how they rely on a guide.
-        reliances = np.array([each.reliances for each in outcome.evidence] or [np.ones(len(cheap))], dtype=object)
+        reliances = [each.reliances for each in outcome.evidence] or [np.ones(len(cheap))]
         self._squares[:] = 0.0
         for output, row in enumerate(reliances):
             for level, reliance in zip(cheap, row):
@@ -115,7 +113,7 @@ class Fidelities(Strategy):
         """A few dear runs show how the models are related. The cheap ones get up to a third of the budget."""
         dimension, has = self.law.dimension, self._counts()
         counts = np.minimum(_RUNS_PER_INPUT * dimension, self.budget / 3 / self._costs / (len(self._costs) - 1))
-        counts[0] = min(_FEWEST + dimension // 2, np.ceil(self.budget / 2))
+        counts[0] = min(_FEWEST + dimension // 2, self.budget // 2 + 1)
         return self._chosen(np.maximum(counts.astype(int) - has, 0))
 
     def _checked(self, outcome: Outcome) -> Plan[Outcome]:
@@ -134,15 +132,17 @@ class Fidelities(Strategy):
             if outcome.errors.max() <= self._wishes.goal:
                 outcome = yield from self._checked(outcome)
                 if outcome.errors.max() <= self._wishes.goal:
-                    self._final = self.runs.settled, outcome
+                    self._final = self.runs.knowledge, outcome
                     return
                 continue
+            if self._levels[0]._has_stalled():
+                break
             cost = max(self.batch_size or _GROWTH * self.runs.spent, 2)
             if not (yield from self._asked(self._chosen(self._shared_out(left if left < 1.4 * cost else cost)))):
                 break
         yield from self._awaited()
 
     def conclusion(self) -> Outcome:
-        if self._final is None or self._final[0] != self.runs.settled:
-            self._final = self.runs.settled, self._fitted(1.0, fresh=True)
+        if self._final is None or self._final[0] != self.runs.knowledge:
+            self._final = self.runs.knowledge, self._fitted(1.0, fresh=True)
         return self._final[1]

@@ -73,6 +73,11 @@ class Runs:
     def settled(self) -> int:
         return len(self.table) - len(self.pending)
 
+    @property
+    def knowledge(self) -> tuple[int, ...]:
+        """It changes whenever a fit would."""
+        return self.settled, len(self.values), sum(run.gradient is not None for run in self.table.values())
+
     def cost_of(self, keys: Collection[bytes]) -> float:
         return len(keys) if len(self.costs) == 1 else math.fsum(self.costs[level_of(key)] for key in keys)
 

@@ -103,7 +103,8 @@ def _tuned(covariance: StationaryCovariance, x: np.ndarray, answers: np.ndarray)
         return cost + penalty, np.append(pullback(slope), by_amplitude) + pull
 
     highest = tuning.LOG_RANGE[1]
-    start, bounds = np.append(covariance.start, highest), [*covariance.bounds, (-highest, 2 * highest)]
+    starts = [np.append(covariance.start, log_amplitude) for log_amplitude in (-highest, highest)]
+    start, bounds = min(starts, key=lambda each: objective(each)[0]), [*covariance.bounds, (-highest, 2 * highest)]
     options = {"maxfun": tuning.STEPS, "ftol": tuning.STALL, "maxls": tuning.TRIES}
     return scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 

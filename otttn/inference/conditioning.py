@@ -81,6 +81,7 @@ def posterior_of(
         function,
         offset=(function.offset - runs.units.offset) / runs.units.scale,
         scale=function.scale / runs.units.scale,
+        is_probability=False,
     )
     # A linear smoother shrinks the noise at a run as much as it magnifies it when that run is left out.
     white = errors * np.minimum(data.rows(slice(tuning.MOST_REFINED_RUNS)).errors(reduced), tuning.WHITEST * errors)

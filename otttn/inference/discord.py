@@ -29,11 +29,11 @@ def check_sizes(data: Data) -> None:
         return
     known, slopes = np.count_nonzero(~np.isnan(data.slopes), axis=0), np.ma.masked_invalid(data.slopes)
     is_signed = np.abs(np.sign(slopes).sum(axis=0)) > tuning.SCREENING_SCORE * np.sqrt(known)
-    typical, deviations = (np.ma.median(slopes, axis=0) * is_signed).filled(0), data.y.std(axis=0) + TINY
+    typical, deviations = (np.ma.median(slopes, axis=0) * is_signed).filled(0), data.y.std(axis=0) + FAINT
     for output in np.flatnonzero(np.std(data.x @ typical, axis=0) > tuning.DOUBT * deviations):
         raise Discord([int(np.argmax(np.abs(typical[:, output]) * data.x.std(axis=0)))], np.inf)
     steep = np.count_nonzero(np.abs(data.slopes) * data.x.std(axis=0)[:, None] > tuning.STEEPEST * deviations, axis=0)
-    if (is_absurd := (steep > 1 + tuning.INVISIBLE * known) & data.y.any(axis=0)).any():
+    if (is_absurd := steep > 1 + tuning.INVISIBLE * known).any():
         raise Discord(np.flatnonzero(is_absurd.any(axis=1)).tolist(), np.inf)
 
 

@@ -99,13 +99,13 @@ class Ensemble:
 
     @cached_property
     def _reliances(self) -> np.ndarray:
-        """The mean square, over the runs, of the output's slope in each guide's prediction."""
+        """The median square, over the runs, of the output's slope in each guide's prediction."""
         x, slopes = self.data.x, np.empty((self.inputs.guides, len(self.data)))
         for row, guide, unit in zip(slopes, self.data.guides, np.eye(len(slopes))):
             shift = tuning.INVISIBLE * np.std(guide(x)) + TINY
             after, before = (self._values(self.inputs(x, side * shift * unit)) for side in (1, -1))
             row[:] = (after - before) / (2 * shift)
-        return np.mean(slopes**2, axis=1)
+        return np.median(slopes**2, axis=1)
 
     @cached_property
     def _spreads(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

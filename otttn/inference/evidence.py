@@ -17,7 +17,7 @@ class Evidence:
     to fix one, and `tuned` the smooth parameters that they had a say in.
     `checked` is an error from whole refits.
     `gap` is the distance of a copy from the model that all this is about, and `rivalry` that of a
-    function from others that the runs like nearly as well. `reliances` are its mean square slopes in the guides.
+    function from others that the runs like nearly as well. `reliances` are its typical squared slopes in the guides.
     """
 
     left_out: np.ndarray

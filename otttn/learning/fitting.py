@@ -141,22 +141,22 @@ def fit(
     Of the `cheaper` models' runs, the largest sample is fitted first, and each fit guides those after it.
     """
     constraints.check_sizes(raw.y.shape[1], LARGEST_SOLVE)
-    levels = [_prepared(each, law) for each in (*sorted(cheaper, key=len, reverse=True), raw)]
-    check_sizes(levels[-1].data)
-    fits: list[tuple[Posterior, Prepared]] = []
+    runs, fits = _prepared(raw, law), list[tuple[Posterior, Prepared]]()
+    check_sizes(runs.data)
+
+    def guided(runs: Prepared, validation: Data | None, rng: np.random.Generator) -> Outcome:
+        data = replace(runs.data, guides=[guide_from(*each, runs.data.x) for each in fits])
+        own = replace(options, validation=validation and runs.units.reduced(validation))
+        learn = partial(learned, law=law, constraints=constraints, options=own, rng=rng, report=report)
+        return reweighted(replace(runs, data=data), law, learn, rng, are_chosen=False)
+
     with one_blas_thread():
-        for runs in levels:
-            guides = [guide_from(*each, runs.data.x) for each in fits]
-            is_last = runs is levels[-1]
-            own = replace(
-                options, validation=(is_last and options.validation and runs.units.reduced(options.validation)) or None
-            )
-            stream = rng if is_last else copy.deepcopy(rng)
-            learn = partial(learned, law=law, constraints=constraints, options=own, rng=stream, report=report)
-            outcome = reweighted(replace(runs, data=replace(runs.data, guides=guides)), law, learn, stream, False)
-            assert outcome.posterior
-            fits.append((outcome.posterior, runs))
-    return outcome
+        for each in [_prepared(each, law) for each in sorted(cheaper, key=len, reverse=True)]:
+            # The fit to the fine runs alone must not depend on what was drawn here.
+            posterior = guided(each, None, copy.deepcopy(rng)).posterior
+            assert posterior
+            fits.append((posterior, each))
+        return guided(runs, options.validation, rng)
 
 
 def fit_chances(

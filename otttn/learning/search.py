@@ -89,7 +89,7 @@ class Search:
             self._lineages.append(Lineage(min(own, key=lambda child: child.candidate.promise)))
 
     def open(self, waves: Sequence[Sequence[Start]] = WAVES) -> None:
-        for wave in waves if len(self.problem.data) > tuning.LOW_DEGREE else ():
+        for wave in waves if self.problem.data.size > tuning.LOW_DEGREE else ():
             self.adopt(self.propose(wave))
 
     def resume(self, heads: Sequence[Refined]) -> None:

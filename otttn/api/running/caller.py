@@ -233,7 +233,7 @@ class ModelCaller(StudyLimits):
         """The result of the runs so far. It is kept before its warnings, to survive their being made errors."""
         self._ledger.refresh()
         runs = self._ledger.runs
-        mark = runs.settled, len(runs.values), sum(run.gradient is not None for run in runs.table.values())
+        mark = runs.knowledge
         if self._concluded is None or self._concluded[0] != mark:
             if not runs.values:
                 raise RuntimeError("There is no result yet: call run() or tell() first.")
