@@ -21,7 +21,8 @@ def _residuals(posterior: Posterior, runs: Prepared) -> np.ndarray:
 
 def _stated_with_misfit(posterior: Posterior, runs: Prepared, noises: np.ndarray | float) -> np.ndarray:
     """As variances, for some runs with these relative noises."""
-    stated, squares = runs.unmerged.noises * runs.stated, _residuals(posterior, runs) ** 2
+    assert runs.stated is not None
+    stated, squares = runs.stated * runs.unmerged.noises, _residuals(posterior, runs) ** 2
     return noises * runs.stated + np.array([with_misfit(*pair) for pair in zip(stated.T, squares.T)])
 
 
