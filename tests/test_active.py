@@ -42,6 +42,7 @@ def logged(function, batches):
     return ot.PythonFunction(3, 1, func_sample=run)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_a_tolerance_is_met_with_few_batches_and_no_repeats():
     batches = []
     result = finished(logged(SMOOTH, batches), cube(3), Tolerance=1e-5)

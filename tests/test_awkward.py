@@ -288,15 +288,14 @@ def test_a_few_rows_give_a_poor_fit_that_says_so(size):
         assert "poor" in str(from_sample(x, y, cube(4)))
 
 
-@pytest.mark.parametrize("dimension", [1, 50, 200])
+@pytest.mark.parametrize("dimension", [1, 50, pytest.param(200, marks=pytest.mark.slow)])
 def test_long_sums(fit, dimension):
     result = fit(cube(dimension), lambda x: x.sum(axis=1), size=3 * dimension + 20)
     assert_allclose(first_order(result), 1 / dimension, rtol=1e-8)
     assert len(str(result)) < 1500
 
 
-@pytest.mark.parametrize("refine", [True, False])
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.parametrize("refine", [pytest.param(True, marks=pytest.mark.slow), False])
 def test_a_function_that_is_mostly_zero_is_never_a_confident_zero(refine):
     problem = Problem(cube(3), lambda x: np.maximum(x.sum(axis=1) - 2, 0))
     with warnings.catch_warnings(record=True) as caught:

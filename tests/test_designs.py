@@ -77,7 +77,7 @@ def test_ishigami_on_a_regular_design(name):
     assert misses(result, *ishigami_indices()) < 0.02
 
 
-@pytest.mark.parametrize("method", ["automatic", "alternating"])
+@pytest.mark.parametrize("method", [pytest.param("automatic", marks=pytest.mark.slow), "alternating"])
 def test_borehole_on_two_levels(method):
     problem = borehole()
     ends = [np.ravel(problem.distribution.getMarginal(i).computeQuantile([0.001, 0.999])) for i in range(8)]

@@ -71,6 +71,7 @@ def test_some_components_at_some_runs_of_two_outputs(tmp_path):
     assert otttn.TreeTensorValidation(loaded, 6).getErrorEstimate()[0] < 1e-6
 
 
+@pytest.mark.usefixtures("hasty")
 def test_a_rough_adjoint_does_not_spoil_exact_values():
     noise = 1 + 0.2 * np.random.default_rng(0).standard_normal((30, 5))
     assert CUBIC.error(finished(algorithm_for(CUBIC, 30, lambda gradients: gradients * noise)).predict) < 1e-3

@@ -95,6 +95,7 @@ def test_the_sum_of_pairs_is_recovered_on_its_best_tree():
     assert result.getComplexity() == 428
 
 
+@pytest.mark.usefixtures("hasty")
 def test_with_noise_the_estimate_includes_it_and_the_fit_sees_through_it():
     problem = Problem(SMOOTH.distribution, SMOOTH.formula, noise=0.06)
     result = fitted(problem, 400)

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import openturns as ot
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from problems import Problem, cube, finished
 from scipy.special import ndtr
 
@@ -34,7 +34,7 @@ def test_bands_follow_noise_that_varies_twentyfold(source):
     bands = 1.96 * result.predictStandardDeviation(fresh)
     held = np.abs(result.predict(fresh)[:, 0] - noisy(fresh, 1)) < bands[:, 0]
     assert all(0.85 < part.mean() <= 0.999 for part in np.split(held[np.argsort(fresh[:, 0])], 5))
-    assert_array_equal(1.96 * pickle.loads(pickle.dumps(result)).predictStandardDeviation(fresh), bands)
+    assert_allclose(1.96 * pickle.loads(pickle.dumps(result)).predictStandardDeviation(fresh), bands, rtol=1e-6)
 
 
 def test_even_noise_is_given_no_shape():

@@ -209,7 +209,12 @@ def oblique_in_logarithms(x):
             0.04,
             marks=pytest.mark.slow,
         ),
-        (Problem(cube(3, 0, 1), lambda x: x[:, 0] + x[:, 1] + 10 * np.maximum(x.sum(axis=1) - 2.2, 0)), 150, 0.15),
+        pytest.param(
+            Problem(cube(3, 0, 1), lambda x: x[:, 0] + x[:, 1] + 10 * np.maximum(x.sum(axis=1) - 2.2, 0)),
+            150,
+            0.15,
+            marks=pytest.mark.slow,
+        ),
     ],
     ids=["oblique", "powers", "maximum", "corner"],
 )

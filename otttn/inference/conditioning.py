@@ -55,11 +55,9 @@ def _total_variances(function: TensorFunction, data: Data, probes: Data) -> np.n
 
 def _unguided_share(data: Data) -> float:
     """Cheaper runs have seen all of an output but this share of its deviation."""
-    if not data.guides:
+    if not data.guides or len(data) <= tuning.FEW:
         return 1.0
-    design = np.column_stack([np.ones(len(data)), *(guide(data.x) for guide in data.guides)])
-    rest = data.y - design @ np.linalg.lstsq(design, data.y, rcond=None)[0]
-    return min(2 * rms(rest), 1) if len(data) > tuning.FEW else 1.0
+    return min(2 * rms(data.y[:, 0] - data.line_in_guides(data.x)), 1)
 
 
 def posterior_of(

@@ -12,6 +12,7 @@ import numpy as np
 from otttn.inference import tuning
 from otttn.inference.guides import Guide
 from otttn.inference.readings import Readings
+from otttn.linear.precision import FAINT
 from otttn.network.function import TensorFunction
 
 _BY_RUN = ("x", "y", "weights", "noises", "counts", "slopes", "steps")
@@ -120,6 +121,11 @@ class Data:
 
     def shuffled(self, rng: np.random.Generator) -> Data:
         return self.rows(rng.permutation(len(self)))
+
+    def line_in_guides(self, x: np.ndarray) -> np.ndarray:
+        """At those points, the least-squares fit of one output by a constant and the guides."""
+        own, others = (np.column_stack([np.ones(len(z)), *(guide(z) for guide in self.guides)]) for z in (self.x, x))
+        return others @ np.linalg.lstsq(own, self.y[:, 0], rcond=FAINT)[0]
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return self.weights @ values / len(self)

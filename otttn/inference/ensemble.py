@@ -143,6 +143,16 @@ def _spaced(items: Sequence[Item], count: int) -> list[Item]:
     return [items[round(place)] for place in np.linspace(len(items) - 1, 0, count)]
 
 
+def _with_ends(data: Data, probes: Data) -> tuple[np.ndarray, np.ndarray]:
+    """The runs, and where the guides put the output's ends. A few runs can miss its range, and a change of its sign."""
+    if not data.guides:
+        return data.x, data.y[:, 0]
+    x = probes.x[probes.weights >= np.median(probes.weights)]
+    line = data.line_in_guides(x)
+    ends = [np.argmin(line), np.argmax(line)]
+    return np.vstack([data.x, x[ends]]), np.append(data.y, line[ends])
+
+
 def fit_ensemble(
     measures: Sequence[Measure], data: Data, probes: Data, effort: float, rng: np.random.Generator
 ) -> Ensemble:
@@ -152,7 +162,8 @@ def fit_ensemble(
     chain keeps as many draws as its own evidence earns it.
     """
     data = data.thinned(max(tuning.LARGEST_MATRIX - len(data), tuning.SMALL_MATRIX))
-    inputs, link = Inputs(measures, data.guides, data.x), Link(data.y[:, 0])
+    x, y = _with_ends(data, probes)
+    inputs, link = Inputs(measures, data.guides, x), Link(y)
     most = data.first(2 * tuning.SMALL_MATRIX).size
     prior, table = prior_for(inputs, link, most, data.slopes is not None), inputs(probes.x)
     counts = [most >> halvings for halvings in (2, 1) if most >> halvings > tuning.MINOR * tuning.SMALL_MATRIX] + [most]

@@ -15,6 +15,7 @@ from otttn.learning.averaging import averaged
 from otttn.learning.copying import copied
 from otttn.learning.problem import Problem
 from otttn.learning.scoring import Candidate, score
+from otttn.linear.precision import TINY
 
 
 def guide_from(posterior: Posterior, runs: Prepared, x: np.ndarray) -> Guide:
@@ -29,8 +30,9 @@ def guided(problem: Problem, alone: Candidate, rng: np.random.Generator) -> Cand
     data, marginals = problem.data, problem.law.marginals
     ensemble = best_ensemble(marginals, data.rows(slice(tuning.LARGEST_MATRIX)), problem.probes, problem.effort, rng)
     inherited = np.sqrt(ensemble.evidence.reliances @ np.concatenate([guide.doubts for guide in data.guides]))
-    # The other score is the least of many, and so a guide that carries the output may do a little worse.
-    bar = (tuning.PROGRESS + min(ensemble.evidence.reliances.sum(), 1) / 2) * alone.error
+    # Few runs score a fit roughly. So guides that follow the output have the benefit of the doubt, and others do not.
+    followed = 1 - np.var(problem.y - data.line_in_guides(data.x)) / (np.var(problem.y) + TINY)
+    bar = (0.5 + followed * (tuning.MARGIN - 0.5)) * alone.error
     if problem.validation is None and np.hypot(score(problem, ensemble.evidence), inherited) > bar:
         return alone
     copy = copied(problem, ensemble, rng)[0]
