@@ -169,6 +169,7 @@ def test_executors_give_the_same_result():
 KILLABLE = """
 import math, os, signal, sys
 import openturns as ot, otttn
+otttn.inference.tuning.CHAIN_STEPS = 40
 journal, log, fatal, seed = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
 calls = []
 def model(x):

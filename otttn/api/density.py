@@ -15,7 +15,8 @@ from otttn.api.distribution import TreeTensorDistribution
 from otttn.api.pictures.display import progress_bar
 from otttn.api.tree import DimensionTree
 from otttn.bases.normalising import fit_normaliser
-from otttn.learning.density.fitting import HIGHEST_DEGREE, fit_density
+from otttn.learning.density.fitting import fit_density
+from otttn.learning.density.normal import HIGHEST_DEGREE
 from otttn.linear.factorisations import one_blas_thread
 from otttn.network.rearranging import binarised
 from otttn.network.tensor import Tensor

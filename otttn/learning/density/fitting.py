@@ -18,8 +18,8 @@ from otttn.bases.of_scores import ScoreBasis
 from otttn.kernels.lanes import to_blocks
 from otttn.learning.combining import trimmed
 from otttn.learning.density.interactions import TESTED, Interaction, first_tree, missing_interactions
-from otttn.learning.density.mixture import Component, normal_mixture, sparse_precision
-from otttn.learning.density.normal import normal_root, normal_tree
+from otttn.learning.density.mixture import normal_mixture, sparse_precision
+from otttn.learning.density.normal import HIGHEST_DEGREE, mixture_root, normal_tree
 from otttn.linear.factorisations import svd
 from otttn.linear.products import row_kronecker
 from otttn.network.algebra import added
@@ -31,12 +31,9 @@ from otttn.network.squared import SquaredNetwork
 from otttn.network.tensor import Tensor, along, unfold
 from otttn.network.tree import Tree
 
-HIGHEST_DEGREE = 31
 # Of degrees and ranks whose coefficients are fitted one by one.
 _HIGHEST_FREE = 16
 _MOST_COEFFICIENTS = 200_000
-# A singular value that moves no visible mass.
-_FINE = 2e-3
 _ROUNDS = 14
 _DRAWS = 20_000
 # In variances of a coefficient's noise: under this, its square is taken for noise.
@@ -84,24 +81,6 @@ class _Fitter:
         else:
             draws = self.law(tensor).sample(count, self._rng) * self.squeezes
         return missing_interactions(self._seen, np.array([TESTED.values(column) for column in draws.T]))
-
-    def root_of(self, component: Component, tree: Tree) -> Tensor:
-        """It is built on the Hermite functions that suit it, and projected on these bases."""
-        size, precision, maps = HIGHEST_DEGREE + 1, np.linalg.inv(component.covariance), {}
-        widths = (component.covariance.diagonal() / precision.diagonal()) ** 0.25
-        tensor = normal_root(precision * np.outer(widths, widths), tree, size, _FINE, self._rank)
-        for index, (basis, squeeze) in enumerate(zip(self.bases, self.squeezes)):
-            scores, weights = basis.rule(4 * size)
-            own = (scores * squeeze - component.mean[index]) / widths[index]
-            weights = weights * np.exp((scores**2 - own**2) / 4)
-            maps[index] = (basis.values(scores).T * weights) @ ScoreBasis(False, size).values(own)
-        tensor = tensor.map_inputs(maps)
-        return tensor.scaled(component.weight / norm(tensor))
-
-    def sum_of(self, components: Sequence[Component], tree: Tree) -> Tensor:
-        roots = (self.root_of(each, tree) for each in components)
-        tensor = reduce(lambda a, b: cut_at(added(a, b), _FINE / 2, self._rank), roots)
-        return trimmed(self.pruned(tensor, _FINE / self.noise), _FINE, tensor.inputs)
 
     def pruned(self, tensor: Tensor, cut: float) -> Tensor:
         return cut_at(tensor.scaled(1 / norm(tensor)), cut * self.noise, self._rank)
@@ -252,7 +231,7 @@ def fit_density(
         rank = int(np.clip(np.cbrt(_MOST_COEFFICIENTS / dimension), _HIGHEST_FREE, HIGHEST_DEGREE + 1))
         fine = _Fitter(scores, in_levels, 1 + (HIGHEST_DEGREE if degree is None else degree), rank, rng)
         components, freedom = normal_mixture(scores, precision, rng)
-        other = fine.sum_of(components, tree or normal_tree(precision))
+        other = mixture_root(components, tree or normal_tree(precision), fine.bases, fine.squeezes, rank)
         if fine.likelihood(other) - freedom > merit:
             fitter, tensor = fine, other
     squeezed = [replace(own, squeeze=float(squeeze)) for own, squeeze in zip(normalisers, fitter.squeezes)]

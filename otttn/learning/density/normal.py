@@ -8,15 +8,25 @@ children's. Overlaps have a Gaussian generating function, which gives a recurren
 from __future__ import annotations
 
 import heapq
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from itertools import combinations
 
 import numpy as np
 import scipy
 
+from otttn.bases.of_scores import ScoreBasis
+from otttn.learning.combining import trimmed
+from otttn.learning.density.mixture import Component
+from otttn.network.algebra import added
+from otttn.network.gauge import cut_at, norm
 from otttn.network.tensor import Tensor, along
 from otttn.network.tree import Tree
+
+HIGHEST_DEGREE = 31
+# A singular value that moves no visible mass.
+_FINE = 2e-3
 
 
 def normal_tree(precision: np.ndarray) -> Tree:
@@ -111,3 +121,23 @@ def normal_root(precision: np.ndarray, tree: Tree, size: int, cut: float, most: 
         core = _overlaps([sides[edge] for edge in (*edges, node)], subsets[node])
         cores.append(core / np.linalg.norm(core[..., 0]))
     return Tensor(tree, cores)
+
+
+def mixture_root(
+    components: Sequence[Component], tree: Tree, bases: Sequence[ScoreBasis], squeezes: np.ndarray, most: int
+) -> Tensor:
+    """On these bases of squeezed scores. Each root is built on the Hermite functions that suit it, and projected."""
+    hermite = ScoreBasis(False, HIGHEST_DEGREE + 1)
+
+    def root_of(component: Component) -> Tensor:
+        precision, maps = np.linalg.inv(component.covariance), {}
+        widths = (component.covariance.diagonal() / precision.diagonal()) ** 0.25
+        for index, (basis, squeeze) in enumerate(zip(bases, squeezes)):
+            scores, weights = basis.rule(4 * hermite.size)
+            own = (scores * squeeze - component.mean[index]) / widths[index]
+            maps[index] = (basis.values(scores).T * weights * np.exp((scores**2 - own**2) / 4)) @ hermite.values(own)
+        tensor = normal_root(precision * np.outer(widths, widths), tree, hermite.size, _FINE, most).map_inputs(maps)
+        return tensor.scaled(component.weight / norm(tensor))
+
+    tensor = reduce(lambda a, b: cut_at(added(a, b), _FINE / 2, most), map(root_of, components))
+    return trimmed(cut_at(tensor.scaled(1 / norm(tensor)), _FINE, most), _FINE, tensor.inputs)
