@@ -34,14 +34,15 @@ def with_noise(posterior: Posterior, runs: Prepared, law: InputLaw, rng: np.rand
         return posterior
     rows = rng.permutation(len(data))[: tuning.MOST_CONDITIONED_RUNS]
     if runs.stated is None:
-        variances = _residuals(posterior, runs) ** 2
+        # A fit follows a part of the noise, most of all where runs weigh much. Its variance puts that back.
+        variances = _residuals(posterior, runs)[rows] ** 2 + posterior.variances(data.x[rows])
     else:
-        variances = _stated_with_misfit(posterior, runs, data.noises)
+        variances = _stated_with_misfit(posterior, runs, data.noises)[rows]
         noise = np.where(noise < 2 * runs.stated, runs.stated, noise)
     probes = probes_of(law, tuning.LARGEST_MATRIX, rng)
     for output in outputs.tolist() if len(noise) <= tuning.MOST_SEPARATE_OUTPUTS else ():
         at_runs, at_probes = (posterior.mean(x)[:, output] for x in (data.x[rows], probes.x))
-        if process := noise_shape(data.x[rows], at_runs, variances[rows, output], runs.stated is not None, law):
+        if process := noise_shape(data.x[rows], at_runs, variances[:, output], runs.stated is not None, law):
             shapes[output] = NoiseShape(process, np.log(probes.mean(NoiseShape(process, 0.0)(probes.x, at_probes))))
     return replace(posterior, noise=noise, shapes=shapes, totals=posterior.totals + noise - posterior.noise)
 
