@@ -192,4 +192,6 @@ def best_ensemble(
     if data.slopes is None:
         return plain
     check_by_values(data, plain, plain.squared_error**0.5)
+    # The more slopes it cannot see, the more of the work falls to networks, which can.
+    effort *= min(tuning.LARGEST_MATRIX / data.size, 1) ** 0.5
     return min(fit_ensemble(measures, data, probes, effort, rng), plain, key=lambda own: own.squared_error)

@@ -54,7 +54,8 @@ class _Descent:
         self.readings, self.targets = data.readings, data.readings.targets * data.reading_roots
         self.floor = (tuning.NEGLIGIBLE * ROUNDING) ** 2 * max(float(np.mean(self.targets**2)), 1.0) + data.floor**2
         self.noise, self.damping, self.work = max(noise, self.floor), 0.0, 0.0
-        resolution = self.noise / (np.sum(model.jacobian(start, np.ones(len(start), dtype=bool)) ** 2, axis=1) + TINY)
+        squares = model.jacobian(start, np.ones(len(start), dtype=bool))
+        resolution = self.noise / (np.sum(np.square(squares, out=squares), axis=1) + TINY)
         self.variances = prior.first_variances(start, resolution)
         self.freedoms, self.spreads, self.plausible = np.zeros_like([start, start, start])
         self._set_live(start**2 > resolution)

@@ -6,7 +6,9 @@ import sys
 import time
 
 import numpy as np
+import openturns as ot
 from problems import Problem, cube, henon_heiles
+from solvers import field_modes
 
 import otttn
 
@@ -18,7 +20,19 @@ def smooth(noise=0.0):
     return Problem(cube(10), formula, noise)
 
 
+def rod():
+    s = (np.arange(100) + 0.5) / 100
+    modes = field_modes(s[:, None], 0.1, 50)
+
+    def solver(x):
+        compliance = np.exp(-0.5 * x @ modes)
+        return (compliance * ((compliance @ s / compliance.sum(axis=1))[:, None] - s))[:, :37].sum(axis=1) / 100
+
+    return Problem(ot.Normal(50), solver)
+
+
 CASES = {
+    "200 x 50, gradients": (rod(), 200, None),
     "10,000 x 10": (smooth(), 10_000, None),
     "100,000 x 10": (smooth(), 100_000, None),
     "100,000 x 10, noisy": (smooth(0.05), 100_000, None),
@@ -31,6 +45,8 @@ CASES = {
 def measure(name):
     problem, size, rank = CASES[name]
     algorithm = otttn.TreeTensorAlgorithm(*problem.sample(size), problem.distribution)
+    if "gradients" in name:
+        algorithm.setGradients(problem.gradients(np.array(algorithm.getInputSample())))
     if rank:
         algorithm.setRanks(rank)
     start = time.perf_counter()
