@@ -52,6 +52,7 @@ def test_a_tolerance_is_met_with_few_batches_and_no_repeats():
     assert len(batches) <= 10
 
 
+@pytest.mark.slow
 def test_borehole_on_a_third_of_the_published_runs():
     problem = borehole()
     assert problem.error(finished(problem.model(), problem.distribution, MaximumCallsNumber=53).predict, False) < 8e-4

@@ -226,6 +226,7 @@ def test_more_wavelets_than_runs():
     assert_honest(problem, result)
 
 
+@pytest.mark.slow
 def test_far_more_inputs_than_runs():
     x = np.array(cube(300).getSample(30))
     sparse, dense = Problem(cube(300), lambda x: np.exp(x[:, 41])), Problem(cube(300), lambda x: x.sum(axis=1))

@@ -221,6 +221,7 @@ def test_a_long_output_keeps_its_indices_and_derivatives():
     assert "1180 more" in str(indices)
 
 
+@pytest.mark.slow
 def test_the_free_fall_is_learned_through_few_components():
     fall = viscous_free_fall.ViscousFreeFall()
     problem = problems.Problem(fall.distribution, lambda x: np.array([np.ravel(fall.model(row)) for row in x]))
