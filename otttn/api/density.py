@@ -72,7 +72,7 @@ class TreeTensorDensityFactory(Verbose):
         return self._tree
 
     def setMaximumDegree(self, degree: int | None) -> None:
-        """By default it grows with the sample, from 3 to 16."""
+        """By default it grows with the sample, from 3 to 16, and goes up to 31 for tight dependence."""
         self._degree = None if degree is None else as_integer(degree, "maximum degree", 0, HIGHEST_DEGREE)
 
     def getMaximumDegree(self) -> int | None:
