@@ -47,11 +47,10 @@ def test_constant_output(fit, value, error):
         first_order(result)
 
 
-def test_only_the_constant_output_is_refused(fit):
+def test_only_the_constant_output_has_no_indices(fit):
     result = fit(cube(2), lambda x: np.column_stack([x[:, 0], np.full(len(x), 7.0)]))
     assert_allclose(first_order(result), [1, 0], atol=1e-12)
-    with pytest.raises(ValueError, match=r"output 1 .* constant"):
-        first_order(result, 1)
+    assert np.isnan(first_order(result, 1)).all()
 
 
 def test_a_huge_mean_hides_nothing(fit):

@@ -83,6 +83,21 @@ def test_ask_and_tell_name_the_model_and_a_journal_keeps_it(tmp_path):
     assert_array_equal(np.ravel(opened(has_coarse=False).getOutputSample())[2:], y[levels[:, 0] == 0])
 
 
+@pytest.mark.usefixtures("hasty")
+def test_a_cheaper_model_that_has_changed_or_fails_is_reported(tmp_path):
+    def reasons(coarse):
+        algorithm = otttn.HOPCAAlgorithm(FINE.model(), FINE.distribution)
+        algorithm.addLowFidelityModel(ot.PythonFunction(3, 1, coarse), 0.1)
+        algorithm.setJournal(tmp_path / "journal")
+        x, levels = FINE.sample(12)[0], np.arange(12) % 2
+        algorithm.tell(np.column_stack([x, levels]), np.where(np.arange(12) == 1, np.nan, x[:, 0]))
+        return " ".join(algorithm.getResult().getWarnings())
+
+    assert "fidelity 1 failed in 1 of 6 runs" in (first := reasons(lambda x: [x[0]]))
+    assert "code has changed" not in first
+    assert "code has changed" in reasons(lambda x: [2 * x[1]])
+
+
 def test_what_cannot_work_is_refused_before_any_run():
     algorithm = otttn.HOPCAAlgorithm(FINE.model(), FINE.distribution)
     for model, cost, message in [

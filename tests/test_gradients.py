@@ -146,6 +146,29 @@ def test_a_journal_of_each_version_takes_gradients(fixture_copy, version):
     assert CUBIC.error(opened().getResult().predict) < 1e-9
 
 
+def test_unnamed_gradients_follow_the_columns_of_the_tables_told():
+    model = ot.SymbolicFunction(list("abc"), ["a + 2 * b + 3 * c", "a * b"])
+    model.setOutputDescription(["sum", "product"])
+    algorithm, x = otttn.HOPCAAlgorithm(model, cube(3)), np.array(cube(3).getSample(12))
+    gradients = np.array([model.gradient(point) for point in x])
+    inputs, outputs = pd.DataFrame(x, columns=list("abc")), pd.DataFrame(np.array(model(x)), columns=["sum", "product"])
+    algorithm.tell(inputs[["c", "a", "b"]], outputs[["product", "sum"]], gradients[:, [2, 0, 1], ::-1])
+    assert_allclose(algorithm.getResult()._study.supplements.gradients, gradients)
+
+
+def test_telling_a_run_again_only_adds_to_its_gradient(tmp_path):
+    def opened():
+        algorithm = otttn.HOPCAAlgorithm(None, CUBIC.distribution)
+        algorithm.setJournal(tmp_path / "journal")
+        return algorithm
+
+    first, x = opened(), CUBIC.sample(14)[0]
+    gradients = np.array([FORMULA.gradient(point) for point in x])
+    for algorithm, known in [(first, []), (first, [0, 1]), (opened(), [2, 3, 4]), (opened(), [])]:
+        algorithm.tell(x, FORMULA(x), np.where(np.isin(range(5), known)[:, None], gradients, np.nan))
+    assert_allclose(first.getResult()._study.supplements.gradients, gradients)
+
+
 def test_gradients_can_be_told_with_their_runs_or_later():
     algorithm, x = otttn.HOPCAAlgorithm(None, CUBIC.distribution), CUBIC.sample(14)[0]
     gradients = [FORMULA.gradient(point) for point in x]

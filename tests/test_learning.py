@@ -172,7 +172,7 @@ def test_the_seed_reproduces_a_fit():
     assert_array_equal(fitted(SMOOTH, 50).predict(x), fitted(SMOOTH, 50).predict(x))
 
 
-def test_many_outputs_go_through_their_principal_components():
+def test_many_outputs_of_low_rank_meet_a_tolerance():
     times = np.linspace(0, 1, 60)
     problem = Problem(cube(2), lambda x: 3 + x[:, :1] * times + np.sin(x[:, 1:]) * np.cos(times))
     result = fitted(problem, 80, Tolerance=1e-6)

@@ -218,7 +218,7 @@ def test_a_long_output_keeps_its_indices_and_derivatives():
     assert indices.getAggregatedTotalOrderIndices()[1] == pytest.approx(joint / (own + joint + last))
     assert np.array(result.getMetaModel().gradient([0.5, 0.2, 0]))[1] == pytest.approx(0.5 * times**2, abs=1e-8)
     assert np.array(result.getStandardDeviation()) ** 2 == pytest.approx(times**2 / 3 + times**4 / 9 + 4 / 3)
-    assert "1180 more" in str(indices)
+    assert "all 400, aggregated" in str(indices)
 
 
 @pytest.mark.slow

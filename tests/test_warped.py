@@ -35,14 +35,18 @@ MARGINALS = [ot.Uniform(1, 4), ot.Normal(), ot.LogNormal(0, 0.5), ot.Bernoulli(0
 MIXED = Problem(ot.JointDistribution(MARGINALS), lambda x: x[:, 0] * np.exp(np.sin(x[:, 1] + x[:, 2])) + x[:, 3])
 
 
-def model_of(size, has_slopes=False):
+def model_of(size, has_slopes=False, outputs=1):
     x, y = MIXED.sample(size)
-    data = Data(x, y[:, None], np.random.default_rng(0).uniform(0.5, 1.5, size))
+    data = Data(
+        x,
+        np.column_stack([y, y**2 - 9 * x[:, 0], -y - x[:, 2]])[:, :outputs],
+        np.random.default_rng(0).uniform(0.5, 1.5, size),
+    )
     if has_slopes:
         slopes = MIXED.gradients(x)[..., None]
         slopes[:, 3], slopes[::3, 0], slopes[2] = np.nan, np.nan, np.nan
         data = replace(data, slopes=slopes, steps=np.full(x.shape, 0.7))
-    inputs, link = Inputs([measure_of(each) for each in MARGINALS]), Link(y)
+    inputs, link = Inputs([measure_of(each) for each in MARGINALS]), Link(data.y)
     return Warped(inputs, link, prior_for(inputs, link, data.size, has_slopes), data, np.random.default_rng(0))
 
 
@@ -52,8 +56,8 @@ def test_the_radial_kernel_is_its_four_exponentials(square, decay):
     add_radial(total, exponents, decay, np.array([2.0]), np.full(19, 3.0))
     expected = 6 * sum(decay**k * np.exp(4**k * exponents) for k in range(4))
     assert_allclose(total, 1 + expected, rtol=0, atol=1e-13)
-    sums = sum_radial(to_blocks(exponents.T), np.ones((2, 1)), decay, np.array([2.0, 4.0]))
-    assert_allclose(from_blocks(sums, 19).T, expected, rtol=0, atol=1e-13)
+    sums = sum_radial(to_blocks(exponents.T), np.ones((3, 1)), decay, np.array([[2.0, 1], [3, 1], [1, 1]]))
+    assert_allclose(from_blocks(sums, 19).T, expected * [[1], [0.5]], rtol=0, atol=1e-13)
 
 
 @given(st.floats(-30, 30))
@@ -82,16 +86,20 @@ def test_a_hierarchy_is_its_formula():
     assert prior.at(np.array([0.1, -0.4, 1.5]))[0]["a"] == pytest.approx(2.3 + np.exp(-0.2) * 1.5)
 
 
-def test_the_cost_is_the_posterior_and_the_gradient_is_its_own():
-    model, rng = model_of(25), np.random.default_rng(1)
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_the_cost_is_the_posterior_and_the_gradient_is_its_own(outputs):
+    model, rng = model_of(25, outputs=outputs), np.random.default_rng(1)
     first, second = rng.standard_normal((2, model.prior.size)) / 2
 
     def minus_log_posterior(normals):
-        member, shifts = Member(model, normals, 0.01), np.array([-1e-6, 1e-6])[:, None]
-        covariance = member.given.amplitude * (member.runs.covariances(member.runs) + np.diag(member.runs.noises))
+        member, shifts = Member(model, normals, 0.01), np.array([-1e-6, 1e-6])[:, None, None]
+        covariance = member.runs.covariances(member.runs) + np.diag(member.runs.noises)
         slopes = np.diff(bent(member.scores + shifts, member.runs.parameters["link"])[0], axis=0) / 2e-6
-        likelihood = multivariate_normal.logpdf(member.latent, member.runs.mean, covariance) + np.log(slopes).sum()
-        return normals @ normals / 2 - likelihood
+        likelihood = np.log(slopes).sum() + sum(
+            multivariate_normal.logpdf(latent, member.runs.mean, amplitude * covariance)
+            for latent, amplitude in zip(member.latent.T, member.given.amplitude)
+        )
+        return normals @ normals / 2 - likelihood * model.voices / outputs
 
     at = partial(model, blur=0.01)
     expected = minus_log_posterior(first) - minus_log_posterior(second)
@@ -110,11 +118,11 @@ def test_slopes_covary_as_differences_of_values_do():
     ends = Placed(inputs(np.vstack([readings.shifted(1e-3), readings.shifted(-1e-3)])), parameters)
     reading = np.hstack([np.diag(np.where(readings.is_slope, side / 2e-3, 0.5)) for side in (1, -1)])
     assert_allclose(member.runs.gram(), reading @ ends.gram() @ reading.T, atol=1e-3)
-    points, dual = inputs(MIXED.sample(20, 1)[0]), np.cos(np.arange(len(readings)))
+    points, dual = inputs(MIXED.sample(20, 1)[0]), np.cos(np.arange(len(readings)))[:, None]
     placed = Placed(points, parameters)
     assert_allclose(member.runs.covariances(placed), ends.covariances(placed) @ reading.T, atol=1e-4)
     assert_allclose(
-        member.runs.expansion(dual)(points), placed.mean + member.runs.covariances(placed) @ dual, atol=1e-6
+        member.runs.expansion(dual)(points), placed.mean[:, None] + member.runs.covariances(placed) @ dual, atol=1e-6
     )
 
 
@@ -132,7 +140,7 @@ def test_a_run_is_left_out_with_its_slopes():
     for run, (row, miss, variance) in enumerate(zip(readings.values, *member.given.left_out_by_run(readings))):
         others = readings.runs != run
         weights = np.linalg.solve(covariance[np.ix_(others, others)], covariance[others, row])
-        assert miss == pytest.approx(targets[row] - weights @ targets[others], abs=1e-7)
+        assert_allclose(miss, targets[row] - weights @ targets[others], atol=1e-7)
         assert variance == pytest.approx(covariance[row, row] - weights @ covariance[others, row], abs=1e-7)
 
 
@@ -155,7 +163,7 @@ def test_the_variances_tell_where_the_errors_are():
     (x, y), (points, truth) = MIXED.sample(60), MIXED.sample(600, 1)
     measures, data = [measure_of(each) for each in MARGINALS], Data(x, y[:, None], np.ones(60))
     ensemble = fit_ensemble(measures, data, Data.at(points), 1.0, np.random.default_rng(0))
-    deviations, errors = np.sqrt(ensemble.evidence.variances), np.abs(ensemble(points) - truth)
+    deviations, errors = np.sqrt(ensemble.evidence[0].variances), np.abs(ensemble(points)[:, 0] - truth)
     assert np.mean(errors < 3 * deviations) > 0.8
     low, high = np.split(errors[np.argsort(deviations)], 2)
     assert high.mean() > 3 * low.mean()
@@ -165,7 +173,9 @@ def copy_of(problem, degree, rank):
     rng = np.random.default_rng(0)
     law, tree = law_of(problem.distribution, rng), Tree.balanced(range(problem.dimension))
     constraints = Constraints([default_basis(each, degree) for each in law.marginals], 1e-10, tree, False, None, rank)
-    copier = OversampledHopca(law, constraints, HopcaOptions(3), law.stratified(100, rng), np.ones(100), rng)
+    copier = OversampledHopca(
+        law, constraints, HopcaOptions(3), law.stratified(100, rng), np.ones(100), np.ones(1), rng
+    )
     return completed(copier.steps(), lambda x: problem.formula(x)[:, None])
 
 

@@ -1,19 +1,47 @@
-"""Shares of the variance of one output, exact from the cores."""
+"""Shares of the variance, exact from the cores."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from otttn.analysis.moments import split_mean
 from otttn.network.algebra import inner
-from otttn.network.tensor import Tensor, unfold
+from otttn.network.tensor import Tensor, along, unfold
+
+
+def _closed(tensor: Tensor, group: Collection[int], is_kept: bool) -> np.ndarray:
+    """The covariance of an anchored tensor's outputs, once all but the group is averaged out, or only the group."""
+    tree, sizes = tensor.tree, tensor.sizes
+    grams = {index: np.diag(np.arange(sizes[index]) < (sizes[index] if is_kept else 1)) * 1.0 for index in group}
+    # The other branches are orthonormal with the constant first, so only the paths to the root are walked.
+    while (edge := min(grams, key=lambda edge: tree.above.get(edge, (len(tree),)))) in tree.above:
+        node = tree.above[edge][0]
+        edges = tree.children[node]
+        core = weighted = tensor.cores[node][tuple(slice(1 if is_kept and e not in grams else None) for e in edges)]
+        for axis in (axis for axis, each in enumerate(edges) if each in grams):
+            weighted = along(grams.pop(edges[axis]), weighted, axis)
+        grams[tree.dimension + node] = core.reshape(-1, core.shape[-1]).T @ weighted.reshape(-1, core.shape[-1])
+    return grams[edge]
+
+
+def group_shares(tensor: Tensor, mixing: np.ndarray, groups: Sequence[Collection[int]]) -> np.ndarray:
+    """For the tensor's outputs times a matrix: the closed and the total shares, as (2, groups, outputs)."""
+    centred = split_mean(tensor)[1]
+    root = centred.cores[-1].reshape(-1, tensor.outputs)
+
+    def variances(covariance: np.ndarray) -> np.ndarray:
+        return np.sum(mixing * (covariance @ mixing), axis=0)
+
+    whole = variances(root.T @ root)
+    alone, without = ([variances(_closed(centred, group, is_kept)) for group in groups] for is_kept in (True, False))
+    return np.clip([alone, whole - without] / np.where(whole > 0, whole, 1), 0, 1)
 
 
 class VarianceShares:
-    """The squared coefficients of the centred tensor, summed by which inputs they vary with."""
+    """The squared coefficients of one output's centred tensor, summed by which inputs they vary with."""
 
     def __init__(self, tensor: Tensor) -> None:
         centred = split_mean(tensor)[1]

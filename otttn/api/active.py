@@ -6,25 +6,28 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import openturns as ot
 
 from otttn.api.algorithm import MOST_CHEAPER, Algorithm
-from otttn.api.arguments import as_choice, as_distribution, as_integer, as_model, as_positive, as_sample
+from otttn.api.arguments import as_choice, as_distribution, as_integer, as_positive, as_sample
 from otttn.api.laws.checks import flat_outputs
+from otttn.api.meshes import Layout, as_model
 from otttn.api.result import TreeTensorResult
 from otttn.api.running.caller import ModelCaller
+from otttn.api.running.driver import failure_at
 from otttn.api.running.introspection import is_differenced
 from otttn.api.running.limits import MOST_CALLS
 from otttn.api.running.simulator import Simulator
 from otttn.api.study import Study
 from otttn.api.supplements import Supplements
 from otttn.design.accuracy import Accuracy, default_budget
-from otttn.design.approximation import Approximation, Wishes
+from otttn.design.approximation import Fitting, Wishes
 from otttn.design.digits import Digits
 from otttn.design.fidelities import Fidelities
 from otttn.design.strategy import Setting
 from otttn.hopca.algorithm import DEFAULT_TOLERANCE, HopcaOptions
+from otttn.inference.data import sloped_runs
+from otttn.inference.preparation import is_flat
 
 _WHERE_IT_FAILS = (
     "The error estimate is for where it works. Moments, indices and probabilities are over the whole distribution, "
@@ -40,16 +43,17 @@ class HOPCAAlgorithm(Algorithm, ModelCaller):
 
     Parameters
     ----------
-    model : ot.Function or None
+    model : ot.Function, ot.PointToFieldFunction or None
         The simulator, or None if Python cannot call it.
     distribution : ot.Distribution
         The law of the inputs.
     """
 
-    def __init__(self, model: ot.Function | None, distribution: ot.Distribution) -> None:
+    def __init__(self, model: ot.Function | ot.PointToFieldFunction | None, distribution: ot.Distribution) -> None:
         distribution = as_distribution(distribution)
         ModelCaller.__init__(self, None if model is None else Simulator.of(as_model(model, distribution)), distribution)
         Algorithm.__init__(self, self._distribution.getDimension())
+        self._ledger.layout = Layout.of(model)
         self._options = HopcaOptions()
         self._refinement, self._uses_gradient = True, False
 
@@ -67,7 +71,7 @@ class HOPCAAlgorithm(Algorithm, ModelCaller):
     def getUseGradient(self) -> bool:
         return self._uses_gradient
 
-    def addLowFidelityModel(self, model: ot.Function | None, cost: float) -> None:
+    def addLowFidelityModel(self, model: ot.Function | ot.PointToFieldFunction | None, cost: float) -> None:
         """A cheaper model of the same outputs, whose run costs that fraction of one of the budget's.
 
         It is None if the algorithm's own model is. ``ask`` then gives one more column, ``fidelity``, which ``tell``
@@ -79,6 +83,8 @@ class HOPCAAlgorithm(Algorithm, ModelCaller):
         if (model is None) != (self._simulator is None):
             raise ValueError("A low-fidelity model must be None if the algorithm's own model is, and only then.")
         if self._simulator:
+            if self._ledger.layout:
+                self._ledger.layout.check(model, "low-fidelity model")
             cheaper = Simulator.of(as_model(model, self._distribution))
             if (count := len(cheaper.output_names)) != self._ledger.outputs:
                 raise ValueError(
@@ -97,7 +103,8 @@ class HOPCAAlgorithm(Algorithm, ModelCaller):
         """Runs made elsewhere: any points in any order, with NaN for a failure. Named columns are matched by name.
 
         A point that a file has rounded is taken for the one that was asked, and a run told twice counts once.
-        ``gradients`` are as for ``TreeTensorAlgorithm.setGradients``.
+        The outputs may be an ``ot.ProcessSample``, or the ``ot.Field`` of one point.
+        ``gradients`` are as for ``TreeTensorAlgorithm.setGradients``; without names, in the order of these tables.
         """
         self._ledger.tell(inputSample, outputSample, gradients)
 
@@ -135,7 +142,7 @@ class HOPCAAlgorithm(Algorithm, ModelCaller):
     def _wishes(self) -> Any:
         return self._settings(), self._options, self._refinement, self._uses_gradient, self._ledger.runs.costs
 
-    def _strategy(self, setting: Setting) -> Approximation | Fidelities:
+    def _strategy(self, setting: Setting) -> Fitting:
         constraints = self._constraints(setting.law)
         constraints.check_sizes(len(self._ledger.output_names or "y"))
         method = "automatic" if self._is_searchable() else "alternating"
@@ -147,19 +154,28 @@ class HOPCAAlgorithm(Algorithm, ModelCaller):
         kind = Fidelities if has_cheaper else Digits if any(constraints.digits) else Accuracy
         return kind(setting, wishes, lambda record: self._show(f"estimated error {record.error:.1e}"))
 
-    def _missing_gradients(self, gradients: np.ndarray | None, count: int) -> list[str]:
-        missing = count if gradients is None else np.count_nonzero(np.isnan(gradients).all(axis=(1, 2)))
+    def _missing_gradients(self, supplements: Supplements, count: int) -> list[str]:
+        missing = count - sloped_runs(supplements.gradients)
         reason = (
             f"{missing} of {count} runs have no gradient: it was not told, or the model's raised or gave NaN. "
             "model.getGradient().gradient(point) shows what it does."
         )
         return [reason] * bool(self._uses_gradient and missing > count / 2)
 
-    def _result_of(self, strategy: Approximation | Fidelities, reasons: Sequence[str]) -> TreeTensorResult:
+    def _result_of(self, strategy: Fitting, reasons: Sequence[str]) -> TreeTensorResult:
         outcome, names = strategy.conclusion(), self._ledger.output_names or []
         fine, *others = (strategy.runs.of_level(level) for level in range(len(strategy.runs.costs)))
         (x, y), cheaper = fine.sample(), [each.sample() for each in others if len(each.values) > 1]
-        reasons = [*reasons, *self._missing_gradients(fine.gradients(), len(x))]
+        supplements = Supplements(fine.gradients(), cheaper=cheaper)
+        reasons = [*reasons, *self._missing_gradients(supplements, len(x))]
+        reasons += [
+            f"The model of fidelity {level} failed in {len(own.failed)} of {own.settled} runs, and so helps little "
+            f"there. It first {failure_at(own, next(iter(own.failed)), self._input_names)}."
+            for level, own in enumerate(others, 1)
+            if own.failed
+        ]
+        # A field may well be fixed at its start or on its edge.
+        flat = [] if self._ledger.layout and not is_flat(y).all() else flat_outputs(y, names)
         study = Study(
             outcome.function,
             outcome.errors,
@@ -172,9 +188,10 @@ class HOPCAAlgorithm(Algorithm, ModelCaller):
             strategy.weights(x),
             self._settings(),
             outcome.method,
-            [*reasons, *self._failure_reasons(strategy, _WHERE_IT_FAILS), *flat_outputs(y, names)],
+            [*reasons, *self._failure_reasons(strategy, _WHERE_IT_FAILS), *flat],
             outcome.posterior and outcome.posterior.with_errors(outcome.errors),
-            Supplements(fine.gradients(), cheaper=cheaper),
+            supplements,
+            self._ledger.layout,
         )
         unset = self._budget is None and self._ranks is None
         return TreeTensorResult(study.with_warnings(self._tolerance or (DEFAULT_TOLERANCE if unset else None)))

@@ -20,12 +20,12 @@ from otttn.api.bases import (
 from otttn.api.tree import DimensionTree
 from otttn.bases.digits import DigitOptions
 from otttn.bases.law import InputLaw
+from otttn.inference.tuning import MOST_PROCESS_INPUTS
 from otttn.network.constraints import Constraints
 from otttn.network.tree import Tree
 
 MOST_INPUTS = 2000
 MOST_TENSORIZED = 50
-MOST_GUIDED_INPUTS = 200
 MOST_CHEAPER = 10
 HIGHEST_RANK = 1000
 
@@ -157,7 +157,7 @@ class Algorithm(Verbose):
         if has_cheaper and method != "automatic":
             raise ValueError(f"Low-fidelity runs need the automatic method, but these settings select {method!r}.")
         if has_cheaper:
-            as_integer(self._dimension, "number of inputs with low-fidelity runs", 1, MOST_GUIDED_INPUTS)
+            as_integer(self._dimension, "number of inputs with low-fidelity runs", 1, MOST_PROCESS_INPUTS)
 
     def _check_tree(self, tree: Tree, digits: Sequence[DigitOptions | None]) -> None:
         sizes, modes = {self._dimension}, ""

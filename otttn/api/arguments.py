@@ -15,6 +15,7 @@ import openturns as ot
 # OpenTURNS hands a distribution back as a plain one, whose methods are far slower than those of an
 # estimated density. Its name survives, and leads back to the object behind it.
 OWN_LAWS: WeakValueDictionary[str, Any] = WeakValueDictionary()
+FIELD_MODELS = ot.PointToFieldFunction | ot.PointToFieldFunctionImplementation | ot.OpenTURNSPythonPointToFieldFunction
 
 
 class AccuracyWarning(UserWarning):
@@ -23,7 +24,7 @@ class AccuracyWarning(UserWarning):
 
 def column_names(table: Any) -> list[str] | None:
     """The names that a sample, frame or series carries, unless they are only placeholders."""
-    if hasattr(table, "getDescription"):
+    if hasattr(table, "getDescription") and not isinstance(table, ot.Field):
         names = list(table.getDescription())
     else:
         names = list(getattr(table, "columns", [getattr(table, "name", None)]))
@@ -43,6 +44,11 @@ def default_names(prefix: str, count: int) -> list[str]:
 
 
 def as_array(values: Any, what: str) -> np.ndarray:
+    """A field is one row."""
+    if isinstance(values, ot.ProcessSample):
+        return np.array([np.ravel(values[row]) for row in range(len(values))])
+    if isinstance(values, ot.Field):
+        return np.ravel(values.getValues())
     try:
         array = np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
         if np.iscomplexobj(array):
@@ -52,7 +58,7 @@ def as_array(values: Any, what: str) -> np.ndarray:
         raise TypeError(f"The {what} must be a table of real numbers: {error}.") from error
 
 
-def as_table(values: Any, what: str) -> np.ndarray:
+def as_table(values: Any, what: str, names: Sequence[str] | None = None) -> np.ndarray:
     """A finite (rows, columns) copy; a flat sequence is one column."""
     table = np.array(as_array(values, what), order="C")
     table = table[:, None] if table.ndim == 1 else table
@@ -61,7 +67,7 @@ def as_table(values: Any, what: str) -> np.ndarray:
     faults = np.argwhere(~np.isfinite(table))
     if len(faults):
         row, column = faults[0]
-        names = column_names(values)
+        names = names or column_names(values)
         name = f" ({names[column]})" if names else ""
         value = "NaN" if np.isnan(table[row, column]) else table[row, column]
         more = f", and {len(faults) - 1} more values are not finite" if len(faults) > 1 else ""
@@ -104,6 +110,12 @@ def as_level(value: Any) -> float:
     return float(value)
 
 
+def as_probability(value: Any) -> float:
+    if not 1e-12 <= as_positive(value, "probability of a quantile") <= 1 - 1e-12:
+        raise ValueError(f"The probability of a quantile must be between 1e-12 and 1 - 1e-12, not {value}.")
+    return float(value)
+
+
 def as_indices(values: Any, what: str, count: int) -> list[int]:
     """One index or several, distinct and below `count`."""
     indices = [as_integer(value, what, 0, count - 1) for value in ([values] if np.ndim(values) == 0 else values)]
@@ -124,20 +136,6 @@ def as_distribution(value: Any) -> ot.Distribution:
     distribution = ot.Distribution(value)
     own = getattr(value, "_callbacks", None) or OWN_LAWS.get(distribution.getName())
     return own.wrapped(distribution.getDescription()) if own else distribution
-
-
-def as_model(value: Any, distribution: ot.Distribution) -> ot.Function:
-    if not isinstance(value, ot.Function | ot.FunctionImplementation | ot.OpenTURNSPythonFunction):
-        raise TypeError(
-            f"The model must be an ot.Function, such as an ot.PythonFunction, not a {type(value).__name__}."
-        )
-    model = value if isinstance(value, ot.Function) else ot.Function(value)
-    if model.getInputDimension() != distribution.getDimension():
-        raise ValueError(
-            f"The model has {model.getInputDimension()} inputs, but the distribution has dimension "
-            f"{distribution.getDimension()}."
-        )
-    return model
 
 
 def draw_seed() -> int:

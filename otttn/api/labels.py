@@ -40,7 +40,7 @@ def in_fitted_order(values: np.ndarray, given: list[str] | None, what: str, *fit
         if given == names:
             return values
         if sorted(given) == sorted(names) and len(set(names)) == len(names):
-            return values[:, [given.index(name) for name in names]]
+            return values[..., [given.index(name) for name in names]]
     if are_unnamed(given) or all(map(are_unnamed, fitted)):
         return values
     raise ValueError(

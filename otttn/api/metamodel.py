@@ -1,4 +1,4 @@
-"""A network as an `ot.Function`."""
+"""A network as an `ot.Function`, or as an `ot.PointToFieldFunction`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import openturns as ot
 
 from otttn.api.arguments import as_sample
 from otttn.api.files.storage import packed, unpacked
+from otttn.api.meshes import Layout
 from otttn.network.function import TensorFunction
 
 _call = ot.Function.__call__
@@ -87,3 +88,32 @@ class Metamodel(ot.Function):
 
     def getEvaluationCallsNumber(self) -> int:
         return super().getEvaluationCallsNumber() + self._direct_calls
+
+
+class FieldEvaluator(ot.OpenTURNSPythonPointToFieldFunction):
+    """What OpenTURNS calls back for a field."""
+
+    def __init__(self, function: TensorFunction, input_names: Sequence[str], layout: Layout) -> None:
+        super().__init__(len(input_names), layout.mesh, len(layout.components))
+        self.setInputDescription(list(input_names))
+        self.setOutputDescription(list(layout.components))
+        self._function, self._layout = function, layout
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> FieldEvaluator:
+        return FieldEvaluator(self._function, self.getInputDescription(), self._layout)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        header = {"inputs": self.getInputDescription(), "mesh": self._layout.plain}
+        return restore_field_evaluator, (packed(self._function, header, {}),)
+
+    def _exec(self, point: Sequence[float]) -> ot.Sample:
+        return self._layout.values(self._function(np.array(point, ndmin=2))[0])
+
+
+def restore_field_evaluator(data: bytes) -> FieldEvaluator:
+    """Pickles and studies on users' disks call this by name, so it can never be moved or renamed."""
+    return unpacked(
+        data,
+        "The saved metamodel",
+        lambda function, header, _: FieldEvaluator(function, header["inputs"], Layout.from_plain(header["mesh"])),
+    )

@@ -17,17 +17,18 @@ from otttn.api.arguments import (
     as_choice,
     as_distribution,
     as_integer,
-    as_model,
     as_sample,
     as_table,
     column_names,
     default_names,
     draw_seed,
 )
+from otttn.api.categories import cells_of, coded, codes_of
 from otttn.api.labels import in_fitted_order, in_row_order, row_labels
 from otttn.api.laws.checks import check_support, flat_outputs, mismatches
 from otttn.api.laws.empirical import empirical_distribution
 from otttn.api.laws.marginals import law_of
+from otttn.api.meshes import Layout, Modes, as_model
 from otttn.api.pictures.display import listed, progress_bar
 from otttn.api.result import TreeTensorResult
 from otttn.api.running.driver import outputs_at
@@ -36,6 +37,7 @@ from otttn.api.supplements import Supplements, as_gradients, as_variances, namin
 from otttn.bases.law import InputLaw
 from otttn.inference.data import Data
 from otttn.inference.outliers import outliers
+from otttn.inference.preparation import is_flat
 from otttn.inference.robust import bad_runs
 from otttn.learning.alternating.algorithm import LearningOptions
 from otttn.learning.alternating.sweeps import REGULARISATIONS
@@ -48,7 +50,9 @@ _MOST_BAD = 0.3
 
 
 def _paired_tables(inputs: Any, outputs: Any, kind: str = "") -> tuple[np.ndarray, np.ndarray]:
-    x, y = as_table(inputs, f"{kind}input sample"), as_table(outputs, f"{kind}output sample")
+    """The inputs may still hold labels."""
+    x, y = cells_of(inputs, f"{kind}input sample"), as_table(outputs, f"{kind}output sample")
+    x = x.reshape(len(x), -1) if x.dtype == object and x.ndim in (1, 2) else as_table(inputs, f"{kind}input sample")
     if len(x) != len(y):
         raise ValueError(f"The {kind}input sample has {len(x)} rows, but the {kind}output sample has {len(y)}.")
     if len(x) < 2:
@@ -70,13 +74,21 @@ class TreeTensorAlgorithm(Algorithm):
     Parameters
     ----------
     inputSample, outputSample : tables of numbers
-        One row per run: ``ot.Sample``, arrays, lists or pandas objects.
+        One row per run: ``ot.Sample``, arrays, lists or pandas objects. Inputs may be labels. Either sample may be
+        an ``ot.ProcessSample``.
     distribution : ot.Distribution, optional
         The law of the inputs, under which errors, moments and indices are taken. By default it is
         estimated from the sample.
     """
 
     def __init__(self, inputSample: Any, outputSample: Any, distribution: ot.Distribution | None = None) -> None:
+        self._modes = Modes.of(inputSample) if isinstance(inputSample, ot.ProcessSample) else None
+        if self._modes and distribution is not None:
+            raise ValueError(
+                "The law of input fields is estimated from them. To state one, project them with an "
+                "ot.KarhunenLoeveResult of your own, and pass the coefficients with their distribution."
+            )
+        inputSample, self._layout = self._modes(inputSample) if self._modes else inputSample, Layout.of(outputSample)
         self._x, self._y = _paired_tables(inputSample, outputSample)
         self._distribution = None if distribution is None else as_distribution(distribution)
         own_names = None if self._distribution is None else list(self._distribution.getDescription())
@@ -91,21 +103,29 @@ class TreeTensorAlgorithm(Algorithm):
         if names and own_names and names != own_names and sorted(names) == sorted(own_names):
             raise ValueError(f"The input sample's columns {names} are not in the distribution's order, {own_names}.")
         self._input_names = input_names(self._dimension, names, own_names)
+        self._codes = codes_of(inputSample, self._distribution)
+        self._x = self._numbers(self._x, "input sample")
         self._output_names = column_names(outputSample) or default_names("y", self._y.shape[1])
+        self._output_names = self._layout.names if self._layout else self._output_names
         self._weights, self._labels = np.ones(len(self._x)), row_labels(inputSample)
         self._removes_outliers, self._loss, self._supplements = True, "square", Supplements()
         self._outliers: list[int] = []
         self._options = LearningOptions()
         self._result: TreeTensorResult | None = None
 
+    def _numbers(self, cells: np.ndarray, what: str) -> np.ndarray:
+        return as_table(coded(cells, self._codes, self._input_names, what), what, self._input_names)
+
     @staticmethod
-    def BuildFromModel(model: ot.Function, distribution: ot.Distribution, design: Any) -> TreeTensorAlgorithm:
+    def BuildFromModel(
+        model: ot.Function | ot.PointToFieldFunction, distribution: ot.Distribution, design: Any
+    ) -> TreeTensorAlgorithm:
         """Run the model on a design: a number of random points, or an ``ot.WeightedExperiment``.
 
         If the model fails, the ``ModelError`` holds the runs that finished.
         """
         distribution = as_distribution(distribution)
-        model, weights = as_model(model, distribution), None
+        layout, model, weights = Layout.of(model), as_model(model, distribution), None
         width = as_integer(distribution.getDimension(), "number of inputs", 1, MOST_INPUTS) + model.getOutputDimension()
         if isinstance(design, ot.WeightedExperiment | ot.WeightedExperimentImplementation):
             points, weights = design.generateWithWeights()
@@ -120,6 +140,7 @@ class TreeTensorAlgorithm(Algorithm):
         names = input_names(x.shape[1], list(distribution.getDescription()), list(model.getInputDescription()))
         y = outputs_at(model, x, names)
         algorithm = TreeTensorAlgorithm(as_sample(x, names), as_sample(y, model.getOutputDescription()), distribution)
+        algorithm._layout = layout
         # Sparse grids have negative weights, which suit quadrature but not least squares.
         if weights is not None and min(weights) >= 0:
             algorithm.setWeights(weights)
@@ -131,7 +152,7 @@ class TreeTensorAlgorithm(Algorithm):
             # Each sample counts for its runs.
             others = [x for x, _ in self._supplements.cheaper]
             weights = np.append(self._weights / self._weights.mean(), np.ones(sum(map(len, others))))
-            return empirical_distribution(np.vstack([self._x, *others]), weights, self._input_names)
+            return empirical_distribution(np.vstack([self._x, *others]), weights, self._input_names, self._codes)
         return as_distribution(self._distribution)
 
     def getInputSample(self) -> ot.Sample:
@@ -240,6 +261,9 @@ class TreeTensorAlgorithm(Algorithm):
         return self._options.complexity
 
     def _other_runs(self, inputSample: Any, outputSample: Any, kind: str) -> tuple[np.ndarray, np.ndarray]:
+        inputSample = self._modes(inputSample) if self._modes else inputSample
+        if self._layout:
+            self._layout.check(outputSample, f"{kind}output sample")
         x, y = _paired_tables(inputSample, outputSample, kind)
         if (x.shape[1], y.shape[1]) != (self._dimension, self._y.shape[1]):
             raise ValueError(
@@ -250,7 +274,7 @@ class TreeTensorAlgorithm(Algorithm):
         x = in_fitted_order(x, column_names(inputSample), f"{kind}input sample", self._input_names, *own_names)
         if y.shape[1] > 1:
             y = in_fitted_order(y, column_names(outputSample), f"{kind}output sample", self._output_names)
-        return x, y
+        return self._numbers(x, f"{kind}input sample"), y
 
     def setValidationSample(self, inputSample: Any, outputSample: Any) -> None:
         """Choose among the candidates, and estimate the error, on these runs. They are not fitted."""
@@ -312,17 +336,20 @@ class TreeTensorAlgorithm(Algorithm):
                 cheaper, removed = [*cheaper, runs], removed + more
         weights, self._outliers = raw.weights, np.flatnonzero(raw.weights != self._weights).tolist()
         y = self._y[weights > 0]
-        reasons += removed + flat_outputs(y, self._output_names) * bool(np.all(y == y[0]))
-        with progress_bar("Fitting", " candidates", self._verbose) as bar, naming_discords(self._input_names):
+        reasons += removed + flat_outputs(y, self._output_names) * bool(is_flat(y).all())
+        is_several = self._y.shape[1] > 1
+        unit, total = ("%", 100) if is_several else (" candidates", None)
+        with progress_bar("Fitting", unit, self._verbose, total) as bar, naming_discords(self._input_names):
 
             def report(record: Record) -> None:
                 bar.set_postfix_str(f"{record.origin}: error {record.error:.1e}", refresh=False)
-                bar.update()
+                bar.update(max(int(100 * record.done) - bar.n, 0) if is_several else 1)
 
             if self._loss == "logistic":
                 outcome = fit_chances(raw, law, constraints, options.validation, rng, report)
             else:
                 outcome = fit(raw, law, constraints, options, rng, report, cheaper)
+            bar.update((total or bar.n) - bar.n)
         study = Study(
             outcome.function,
             outcome.errors,
@@ -338,6 +365,10 @@ class TreeTensorAlgorithm(Algorithm):
             reasons,
             outcome.posterior,
             self._supplements,
+            self._layout,
+            self._modes,
+            self._codes,
+            self._distribution is not None,
         )
         # The result is kept before its warnings, to survive their being made errors.
         self._result = TreeTensorResult(study.with_warnings(self._tolerance))

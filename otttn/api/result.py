@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import astuple, replace
 from functools import cached_property, partial
@@ -13,7 +14,19 @@ import numpy as np
 import openturns as ot
 
 from otttn.analysis.moments import conditional_expectation, exact_moments
-from otttn.api.arguments import as_array, as_distribution, as_indices, as_integer, as_sample, column_names, draw_seed
+from otttn.api.arguments import (
+    AccuracyWarning,
+    as_array,
+    as_distribution,
+    as_indices,
+    as_integer,
+    as_level,
+    as_probability,
+    as_sample,
+    column_names,
+    draw_seed,
+)
+from otttn.api.categories import cells_of, coded
 from otttn.api.draws import Draw
 from otttn.api.files.posteriors import described_posterior, posterior_from
 from otttn.api.files.recipes import from_recipe, recipe_of
@@ -21,14 +34,17 @@ from otttn.api.files.storage import Arrays, Header, packed, unpacked, write_atom
 from otttn.api.labels import in_fitted_order, point_names
 from otttn.api.laws.dependence import integrated_moments, mean_square_gradient
 from otttn.api.laws.marginals import is_independent
-from otttn.api.metamodel import Metamodel
+from otttn.api.meshes import Layout, Modes
+from otttn.api.metamodel import FieldEvaluator, Metamodel
 from otttn.api.pictures import graphs
-from otttn.api.pictures.display import Summarised, Summary, shortened
+from otttn.api.pictures.display import MOST_ROWS, Summarised, Summary, shortened
 from otttn.api.study import Study
 from otttn.api.supplements import Supplements
+from otttn.api.tails import Tails
 from otttn.api.tree import DimensionTree
 from otttn.learning.records import Record
 from otttn.network.function import TensorFunction
+from otttn.network.tensor import Tensor
 
 MOST_DRAWS = 10_000
 
@@ -42,7 +58,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
         self._study = study
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore_result, (self._packed({}, {}), self._study.distribution)
+        return restore_result, (self._packed({}, {}), self._study.distribution, self._study.fitted)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> TreeTensorResult:
         return TreeTensorResult(self._study)
@@ -57,16 +73,23 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
             "history": [astuple(record) for record in study.history],
             "settings": study.settings,
             "method": study.method,
+            "mesh": study.layout and study.layout.plain,
+            "input mesh": study.modes and study.modes.layout.plain,
+            "labels": list(study.codes.items()),
+            "stated": study.is_law_stated,
+            "fitted": None,
             **sources,
             **header,
         }
         arrays = {"x": study.x, "y": study.y, "weights": study.weights, "errors": study.errors, **tables, **arrays}
+        arrays |= {"projection": study.modes.projection} if study.modes else {}
         return packed(study.function, header, arrays | study.supplements.arrays)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole result to one file, which every later release will read."""
-        moments = dict(zip(("mean", "factor"), self._moments))
-        write_atomically(path, self._packed({"distribution": recipe_of(self._study.distribution)}, moments))
+        study, moments = self._study, dict(zip(("mean", "factor"), self._moments))
+        fitted = None if study.fitted is None else recipe_of(study.fitted)
+        write_atomically(path, self._packed({"distribution": recipe_of(study.distribution), "fitted": fitted}, moments))
 
     @staticmethod
     def Load(path: str | os.PathLike[str]) -> TreeTensorResult:
@@ -77,18 +100,51 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
         """An ``ot.Function`` with exact gradient and Hessian."""
         return Metamodel(self._study.function, self._study.input_names, self._study.output_names)
 
+    @property
+    def _layout(self) -> Layout:
+        if self._study.layout is None:
+            raise ValueError("The result has no mesh: it was fitted to no ot.ProcessSample or ot.PointToFieldFunction.")
+        return self._study.layout
+
+    def getMesh(self) -> ot.Mesh:
+        """That of the output field."""
+        return self._layout.mesh
+
+    def getFieldMetaModel(self) -> ot.PointToFieldFunction:
+        """The metamodel as a function from a point to a field on that mesh."""
+        return ot.PointToFieldFunction(FieldEvaluator(self._study.function, self._study.input_names, self._layout))
+
+    def getMeanField(self) -> ot.Field:
+        return self._layout.field(np.array(self.getMean()))
+
+    def getStandardDeviationField(self) -> ot.Field:
+        return self._layout.field(np.array(self.getStandardDeviation()))
+
+    def projectFields(self, fields: ot.ProcessSample | ot.Field) -> ot.Sample:
+        """Where the input sample was of fields: the Karhunen-Loeve coefficients that the metamodel takes."""
+        if self._study.modes is None:
+            raise ValueError("The result's inputs are no field: its input sample was no ot.ProcessSample.")
+        return self._study.modes(fields)
+
+    def getLabels(self) -> dict[str, dict[str, float]]:
+        """For each categorical input, the number that stands for each label in the metamodel and the distribution."""
+        return {self._study.input_names[index]: dict(own) for index, own in self._study.codes.items()}
+
     def _points(self, points: Any) -> np.ndarray:
-        study, x = self._study, as_array(points, "points")
+        study = self._study
+        points = study.modes(points) if study.modes else points
+        x = (cells_of if study.codes else as_array)(points, "points")
         dimension = len(study.input_names)
         is_point = x.shape == (dimension,) and (dimension > 1 or point_names(points) == list(study.input_names))
         if x.ndim == 1:
             x = x[:, None] if dimension == 1 else x[None]
         if x.ndim != 2 or x.shape[1] != dimension:
             raise ValueError(f"The metamodel has {dimension} inputs, but the points have shape {np.shape(points)}.")
-        if isinstance(points, np.ndarray | list):
-            return x
-        names = point_names(points) if is_point else column_names(points)
-        return in_fitted_order(x, names, "points", study.input_names, study.distribution.getDescription())
+        if not isinstance(points, np.ndarray | list):
+            names = point_names(points) if is_point else column_names(points)
+            x = in_fitted_order(x, names, "points", study.input_names, study.distribution.getDescription())
+        study.check_levels(x := coded(x, study.codes, study.input_names, "points"))
+        return x
 
     def predict(self, points: Any) -> np.ndarray:
         """The outputs at many points, as a (points, outputs) array. Named columns are matched by name."""
@@ -119,12 +175,36 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
     def getDistribution(self) -> ot.Distribution:
         return as_distribution(self._study.distribution)
 
+    def withDistribution(self, distribution: ot.Distribution) -> TreeTensorResult:
+        """The same metamodel under another law, with the moments, indices and error estimate that it has there.
+
+        A ``Dirac`` marginal fixes an input. The estimate grows where the law leaves the runs.
+        """
+        distribution, names = as_distribution(distribution), list(self._study.input_names)
+        own = list(distribution.getDescription())
+        if len(own) != len(names):
+            raise ValueError(f"The metamodel has {len(names)} inputs, but the distribution has dimension {len(own)}.")
+        for known in (names, list(self._study.distribution.getDescription())):
+            if own != known and sorted(own) == sorted(known):
+                raise ValueError(f"The distribution's variables {own} are not in the fitted order, {known}.")
+        result = TreeTensorResult(self._study.under(distribution))
+        # A law that the network cannot be projected on is refused here.
+        _ = result._study.expansion
+        for reason in (each for each in result.getWarnings() if each not in self._study.warnings):
+            warnings.warn(reason, AccuracyWarning, stacklevel=2)
+        return result
+
+    @property
+    def _network(self) -> Tensor:
+        """Without the matrix that spreads a few functions over many outputs."""
+        return self._study.function.tensor.below_layer
+
     def getTree(self) -> DimensionTree:
-        return DimensionTree(self._study.function.tensor.tree)
+        return DimensionTree(self._network.tree)
 
     def getRanks(self) -> ot.Indices:
         """One rank per edge, in the order of ``getTree().getSubsets()``, whose last entry is the root."""
-        return ot.Indices(self._study.function.tensor.ranks[:-1])
+        return ot.Indices(self._network.ranks[:-1])
 
     def getBasisSizes(self) -> ot.Indices:
         """The number of basis functions of each input: for polynomials, the degree plus one."""
@@ -143,7 +223,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
     def getDerivativeMeasures(self, marginalIndex: int = 0) -> ot.Point:
         """For each input, the mean square of the output's partial derivative (DGSM), in the user's units."""
         study = self._output(marginalIndex)
-        return ot.Point(mean_square_gradient(study.function, study.distribution))
+        return ot.Point(mean_square_gradient(study.expansion, study.distribution))
 
     def getComplexity(self) -> int:
         """The number of coefficients stored in the cores."""
@@ -156,6 +236,10 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
     def getErrorEstimate(self) -> ot.Point:
         """For each output, the RMS error under the distribution over its standard deviation: sqrt(1 - Q2)."""
         return ot.Point(self._study.errors)
+
+    def getAggregatedErrorEstimate(self) -> float:
+        """The same for all outputs together, weighted by their variances."""
+        return self._study.aggregated_error()
 
     def getErrorHistory(self) -> ot.Point:
         """The estimated error of each candidate, in the order they were built."""
@@ -173,7 +257,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         if is_independent(self._study.distribution):
-            return exact_moments(self._study.function)
+            return exact_moments(self._study.expansion)
         return integrated_moments(self._study.function, self._study.distribution)
 
     def getMean(self) -> ot.Point:
@@ -188,6 +272,32 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
         covariance = np.triu(factor.T @ factor)
         return ot.CovarianceMatrix(covariance + np.triu(covariance, 1).T)
 
+    def _quantiles(self, probability: float, level: float | None) -> list[list[float]]:
+        probability = as_probability(probability)
+        mass, sign = (probability, 1.0) if probability < 0.5 else (1 - probability, -1.0)
+        return Tails(self._study, mass, sign).table(level).tolist()
+
+    def computeQuantile(self, probability: float) -> ot.Point:
+        """For each output, the value that a run of the model stays under with that probability."""
+        return ot.Point(*self._quantiles(probability, None))
+
+    def computeQuantileInterval(self, probability: float, level: float = 0.95) -> ot.Interval:
+        """Where the true model's quantile lies, given the metamodel's posterior and the error of sampling it."""
+        return ot.Interval(*self._quantiles(probability, as_level(level)))
+
+    def _exceedances(self, threshold: Any, level: float | None) -> list[list[float]]:
+        count, thresholds = len(self._study.errors), as_array(threshold, "threshold").ravel()
+        if len(thresholds) not in (1, count) or not np.isfinite(thresholds).all():
+            raise ValueError(f"The threshold must be one finite number, or one for each of the {count} outputs.")
+        return Tails(self._study, thresholds=np.resize(thresholds, count)).table(level).tolist()
+
+    def computeExceedanceProbability(self, threshold: Any) -> ot.Point:
+        """For each output, the probability that a run is above the threshold: one for all outputs, or one each."""
+        return ot.Point(*self._exceedances(threshold, None))
+
+    def computeExceedanceProbabilityInterval(self, threshold: Any, level: float = 0.95) -> ot.Interval:
+        return ot.Interval(*self._exceedances(threshold, as_level(level)))
+
     def getMarginal(self, indices: int | Sequence[int]) -> TreeTensorResult:
         """The result for some of the outputs."""
         study = self._study
@@ -201,6 +311,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
                 y=study.y[:, chosen],
                 supplements=study.supplements.outputs(chosen),
                 output_names=[study.output_names[index] for index in chosen],
+                layout=None,
             )
         )
 
@@ -213,7 +324,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
         kept = as_indices(indices, "input index", len(study.input_names))
         if not is_independent(study.distribution):
             raise ValueError("Conditional expectations need independent inputs, but the distribution has a copula.")
-        function = conditional_expectation(study.function, kept)
+        function = conditional_expectation(study.expansion, kept)
         before, after = (np.sum(moments[1] ** 2, axis=0) for moments in (self._moments, exact_moments(function)))
         return TreeTensorResult(
             replace(
@@ -226,6 +337,9 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
                 settings={},
                 given=None,
                 supplements=Supplements(),
+                modes=None,
+                codes={place: study.codes[index] for place, index in enumerate(kept) if index in study.codes},
+                fitted=None,
             )
         )
 
@@ -234,7 +348,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
 
     def drawTree(self) -> ot.Graph:
         """The tree, with each edge's rank and each input's name."""
-        return graphs.tree(self._study.function.tensor, self._study.mode_names)
+        return graphs.tree(self._network, self._study.mode_names)
 
     def drawSingularValues(self) -> ot.Graph:
         """Each edge's singular values, over the output's deviation. A fast fall means that low ranks suit the model."""
@@ -269,6 +383,12 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
             "largest rank": str(max(self.getRanks(), default=1)),
             "coefficients": str(self.getComplexity()),
         }
+        for index, codes in list(study.codes.items())[:MOST_ROWS]:
+            marginal = study.distribution.getMarginal(index)
+            chances = [f"{label} ({marginal.computePDF(code):.0%})" for label, code in codes.items()]
+            facts[f"labels of {study.input_names[index]}"] = shortened(", ".join(chances))
+        if study.layout:
+            return self._field_summary(study.layout, facts)
         columns = {"estimated error": [f"{error:.2g}" for error in study.errors]}
         if is_independent(study.distribution):
             columns["mean"] = [f"{value:.6g}" for value in self.getMean()]
@@ -276,31 +396,59 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
         rows = list(zip(study.output_names, *columns.values()))
         return Summary("Tree tensor network metamodel", facts, ["output", *columns], rows, study.warnings)
 
+    def _field_summary(self, layout: Layout, facts: dict[str, str]) -> Summary:
+        study, rows = self._study, []
+        for component, (name, error) in enumerate(zip(layout.components, study.component_errors)):
+            errors = study.errors[layout.outputs(component)]
+            rows.append([name, f"{error:.2g}", f"{errors.max():.2g} at vertex {errors.argmax()}"])
+        facts["mesh"] = f"{len(layout.vertices)} vertices in {shortened(', '.join(layout.axes))}"
+        header = ["field", "aggregated estimated error", "largest"]
+        return Summary("Tree tensor network metamodel", facts, header, rows, study.warnings)
+
 
 def _result_from(
-    function: TensorFunction, header: Header, arrays: Arrays, distribution: ot.Distribution | None = None
+    function: TensorFunction,
+    header: Header,
+    arrays: Arrays,
+    distribution: ot.Distribution | None = None,
+    fitted: ot.Distribution | None = None,
 ) -> TreeTensorResult:
     distribution = from_recipe(header["distribution"]) if distribution is None else distribution
-    inputs, outputs, warnings = (list(map(str, header[key])) for key in ("inputs", "outputs", "warnings"))
+    fitted = from_recipe(header["fitted"]) if header["fitted"] else fitted
+    layout, source = (Layout.from_plain(header[key]) if header[key] else None for key in ("mesh", "input mesh"))
+    modes = Modes(source, arrays["projection"].reshape(len(function.groups), source.size)) if source else None
+    places = range(len(function.groups))
+    codes = {
+        places.index(index): {label: float(code) for label, code in own.items()} for index, own in header["labels"]
+    }
+    inputs, outputs, reasons = (list(map(str, header[key])) for key in ("inputs", "outputs", "warnings"))
     sizes = (
-        {len(inputs), distribution.getDimension(), len(function.groups)},
-        {len(outputs), len(arrays["errors"]), function.tensor.outputs},
+        {
+            len(inputs),
+            distribution.getDimension(),
+            len(function.groups),
+            (distribution if fitted is None else fitted).getDimension(),
+        },
+        {len(outputs), len(arrays["errors"]), function.tensor.outputs, layout.size if layout else len(outputs)},
     )
     if max(map(len, sizes)) > 1:
         raise ValueError("its names, distribution and network do not fit together")
     history = [Record(*fields) for fields in header["history"]]
     runs = arrays["x"], arrays["y"], inputs, outputs, arrays["weights"]
     posterior = posterior_from(function, header, arrays) if header["version"] > 2 else None
-    account = dict(header["settings"]), str(header["method"]), warnings, posterior, Supplements.from_arrays(arrays)
-    result = TreeTensorResult(Study(function, arrays["errors"], history, distribution, *runs, *account))
+    account = dict(header["settings"]), str(header["method"]), reasons, posterior, Supplements.from_arrays(arrays)
+    others = layout, modes, codes, bool(header["stated"]), fitted
+    result = TreeTensorResult(Study(function, arrays["errors"], history, distribution, *runs, *account, *others))
     if "mean" in arrays:
         result._moments = arrays["mean"], arrays["factor"]
     return result
 
 
-def restore_result(data: bytes, distribution: ot.Distribution) -> TreeTensorResult:
+def restore_result(
+    data: bytes, distribution: ot.Distribution, fitted: ot.Distribution | None = None
+) -> TreeTensorResult:
     """Pickles on users' disks call this by name, so it can never be moved or renamed."""
-    return unpacked(data, "The pickled result", partial(_result_from, distribution=distribution))
+    return unpacked(data, "The pickled result", partial(_result_from, distribution=distribution, fitted=fitted))
 
 
 def study_of(result: Any) -> Study:

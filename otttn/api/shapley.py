@@ -55,7 +55,9 @@ class TreeTensorShapleyEffects(Summarised):
         shares, output = self._study.shares(marginalIndex), int(marginalIndex)
         if output in self._computed:
             return self._computed[output]
-        if self._independent:
+        if shares.is_constant:
+            self._computed[output] = (unknown := np.full(len(self._study.input_names), np.nan)), unknown
+        elif self._independent:
             self._computed[output] = exact_effects(shares.tensor), np.zeros(len(self._study.input_names))
         else:
             function, scores = self._study.function.marginal([output]).narrowed()[0], self._scores
@@ -89,7 +91,7 @@ class TreeTensorShapleyEffects(Summarised):
         for output, name in enumerate(study.output_names):
             if len(rows) >= MOST_ROWS:
                 hidden += len(study.input_names)
-            elif study.shares_or_constant(output).is_constant:
+            elif study.is_constant or study.shares(output).is_constant:
                 rows.append([name, "(constant)", "", ""])
             else:
                 effects, errors = self._effects(output)

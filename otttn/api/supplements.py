@@ -25,15 +25,12 @@ class Supplements:
     variances: np.ndarray | None = None
     cheaper: Sequence[tuple[np.ndarray, np.ndarray]] = ()
 
-    def _sliced(self, part: Any) -> Supplements:
+    def rows(self, part: Any) -> Supplements:
         gradients, variances = (None if each is None else each[part] for each in (self.gradients, self.variances))
         return replace(self, gradients=gradients, variances=variances)
 
-    def rows(self, chosen: np.ndarray) -> Supplements:
-        return self._sliced(chosen)
-
     def outputs(self, chosen: Sequence[int]) -> Supplements:
-        return replace(self._sliced(np.s_[..., chosen]), cheaper=[(x, y[:, chosen]) for x, y in self.cheaper])
+        return replace(self.rows(np.s_[..., chosen]), cheaper=[(x, y[:, chosen]) for x, y in self.cheaper])
 
     def beside(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Data:
         return Data(x, y, weights, noises=1.0 if self.variances is None else self.variances, slopes=self.gradients)
@@ -52,10 +49,13 @@ class Supplements:
         return Supplements(arrays.get("gradients"), arrays.get("variances"), cheaper)
 
 
-def as_gradients(table: Any, runs: int, names: Sequence[str], outputs: int, labels: Any) -> np.ndarray:
-    """Columns that bear the inputs' names are matched by those, and may then be only some of them."""
+def as_gradients(
+    table: Any, runs: int, names: Sequence[str], outputs: int, labels: Any, order: np.ndarray | None = None
+) -> np.ndarray:
+    """Columns that bear the inputs' names are matched by those, and may then be only some. Others go in `order`."""
     values, given, dimension = np.array(as_array(table, "gradients")), column_names(table), len(names)
     if given and values.ndim < 3 and set(given) <= set(names) and len(set(given)) == len(given):
+        order = None
         named = dict(zip(given, values.reshape(len(values), -1).T))
         values = np.column_stack([named.get(name, np.full(len(values), np.nan)) for name in names])
     shape = (runs, dimension, outputs)
@@ -65,7 +65,7 @@ def as_gradients(table: Any, runs: int, names: Sequence[str], outputs: int, labe
             f"The gradients have shape {values.shape}, but {shape[: 2 + (outputs > 1)]} is needed: a row for each run "
             f"and a column for each of {listed(list(names))}, with NaN where unknown.{hint}"
         )
-    values = values.reshape(shape)
+    values = values.reshape(shape)[:, slice(None) if order is None else order]
     for row, index, _ in np.argwhere(np.isinf(values)):
         raise ValueError(f"The gradient in {names[index]} is infinite at row {row}. Give NaN where it is unknown.")
     return in_row_order(values, table, labels, "gradients")

@@ -67,6 +67,10 @@ class TreeTensorValidation(Summarised, ot.MetaModelValidation):
 
     def __init__(self, result: TreeTensorResult, folds: int = 5) -> None:
         study, folds = study_of(result), as_integer(folds, "number of folds", 2)
+        if study.fitted is not None:
+            raise ValueError(
+                "The runs do not follow this result's distribution. Validate the result that it came from."
+            )
         groups, kind = _groups(study)
         count = groups.max() + 1
         folds = folds if kind == "runs" else min(folds, int(count))

@@ -125,7 +125,7 @@ class Accuracy(Approximation):
 
     def _finishing_pass(self, outcome: Outcome) -> Plan[Outcome | None]:
         """HOPCA on the tree that the fits have found, if that meets the goal."""
-        tree, used = outcome.function.tensor.tree, self._used
+        tree, used = outcome.function.tensor.below_layer.tree, self._used
         passed = yield from self._pass(
             replace(self._constraints, tree=tree, adapt_tree=False, tolerance=0.3 * self._goal)
         )

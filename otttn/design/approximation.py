@@ -58,7 +58,26 @@ class Wishes:
         return self.constraints.tolerance or (EXACT if self.limited else DEFAULT_TOLERANCE)
 
 
-class Approximation(Strategy):
+class Fitting(Strategy):
+    """A strategy that ends with a metamodel."""
+
+    _final: tuple[tuple[int, ...], Outcome] | None = None
+
+    @abstractmethod
+    def _fitted(self, effort: float, fresh: bool = False) -> Outcome: ...
+
+    @abstractmethod
+    def weights(self, x: np.ndarray) -> np.ndarray:
+        """With which runs at those points stand for the law."""
+
+    def conclusion(self) -> Outcome:
+        """What the plan ended with, or else a fit to the runs so far."""
+        if self._final is None or self._final[0] != self.runs.knowledge:
+            self._final = self.runs.knowledge, self._fitted(1.0, fresh=True)
+        return self._final[1]
+
+
+class Approximation(Fitting):
     """Errors are over each function's own deviation, since chosen runs do not show the model's."""
 
     def __init__(self, setting: Setting, wishes: Wishes, report: Report) -> None:
@@ -73,7 +92,6 @@ class Approximation(Strategy):
         self._posterior: Posterior | None = None
         self._used: set[bytes] = set()
         self._functions: deque[TensorFunction] = deque(maxlen=_REMEMBERED)
-        self._final: tuple[tuple[int, ...], Outcome] | None = None
 
     @abstractmethod
     def _learned(self) -> Plan[Outcome]: ...
@@ -81,12 +99,6 @@ class Approximation(Strategy):
     def plan(self) -> Plan[None]:
         outcome = yield from self._learned()
         self._final = self.runs.knowledge, outcome
-
-    def conclusion(self) -> Outcome:
-        """What the plan ended with, or else a fit to the runs so far."""
-        if self._final is None or self._final[0] != self.runs.knowledge:
-            self._final = self.runs.knowledge, self._fitted(1.0, fresh=True)
-        return self._final[1]
 
     def weights(self, x: np.ndarray) -> np.ndarray:
         return design_weights(x, self._draws)

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from otttn.design.accuracy import Accuracy
-from otttn.design.approximation import Wishes, check_size
+from otttn.design.approximation import Fitting, Wishes, check_size
 from otttn.design.runs import CHECK, keys_of
-from otttn.design.strategy import Plan, Setting, Strategy, TooFewRuns
+from otttn.design.strategy import Plan, Setting, TooFewRuns
 from otttn.inference import tuning
 from otttn.inference.posterior import Posterior
 from otttn.inference.preparation import Prepared
@@ -35,7 +35,7 @@ class _Level(Accuracy):
         return replace(runs, data=replace(runs.data, guides=[guide_from(*each, runs.data.x) for each in self.cheaper]))
 
 
-class Fidelities(Strategy):
+class Fidelities(Fitting):
     """Level 0 is the dear model, and the budget counts its runs."""
 
     def __init__(self, setting: Setting, wishes: Wishes, report: Report) -> None:
@@ -44,7 +44,6 @@ class Fidelities(Strategy):
         self._levels = [_Level(setting, wishes, ignore if level else report) for level in range(len(self._costs))]
         self.failures = self._levels[0].failures
         self._squares = np.ones(len(self._costs))
-        self._final: tuple[tuple[int, ...], Outcome] | None = None
 
     def _level(self, level: int) -> _Level:
         """With its runs as they now stand."""
@@ -99,8 +98,9 @@ class Fidelities(Strategy):
         dear = self._level(0).more(counts[0]) if counts[0] else np.empty((0, self.law.dimension))
         keys = keys_of(dear)
         for level, count in enumerate(counts[1:], 1):
-            keys += keys_of(dear[:count], level)
-            keys += keys_of(self._level(level).more(count - len(dear)), level) if count > len(dear) else []
+            paired = self._level(level).failures.viable(dear[:count])
+            keys += keys_of(paired, level)
+            keys += keys_of(self._level(level).more(count - len(paired)), level) if count > len(paired) else []
         return keys
 
     def more(self, count: int) -> np.ndarray:
@@ -141,8 +141,3 @@ class Fidelities(Strategy):
             if not (yield from self._asked(self._chosen(self._shared_out(left if left < 1.4 * cost else cost)))):
                 break
         yield from self._awaited()
-
-    def conclusion(self) -> Outcome:
-        if self._final is None or self._final[0] != self.runs.knowledge:
-            self._final = self.runs.knowledge, self._fitted(1.0, fresh=True)
-        return self._final[1]

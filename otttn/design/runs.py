@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy
@@ -30,10 +31,18 @@ class Run:
     gradient: np.ndarray | None = None
 
     def ended(self, answer: np.ndarray | None) -> Run:
-        """With the outputs, or with a table that has those in its first row and their gradient below."""
+        """With the outputs, or with a table that has those in its first row and their gradient below.
+
+        That adds to what is known of the gradient.
+        """
         if answer is None or answer.ndim == 1:
             return replace(self, y=answer, gradient=None)
-        return replace(self, y=answer[0], gradient=answer[1:])
+        gradient = np.where(np.isfinite(answer[1:]), answer[1:], np.nan if self.gradient is None else self.gradient)
+        return replace(self, y=answer[0], gradient=None if np.isnan(gradient).all() else gradient)
+
+    @cached_property
+    def known_slopes(self) -> int:
+        return 0 if self.gradient is None else int(np.count_nonzero(np.isfinite(self.gradient)))
 
 
 def keys_of(points: np.ndarray, level: int = 0) -> list[bytes]:
@@ -76,7 +85,7 @@ class Runs:
     @property
     def knowledge(self) -> tuple[int, ...]:
         """It changes whenever a fit would."""
-        return self.settled, len(self.values), sum(run.gradient is not None for run in self.table.values())
+        return self.settled, len(self.values), sum(run.known_slopes for run in self.table.values())
 
     def cost_of(self, keys: Collection[bytes]) -> float:
         return len(keys) if len(self.costs) == 1 else math.fsum(self.costs[level_of(key)] for key in keys)
@@ -142,8 +151,7 @@ class Runs:
         """Of the runs that worked, as (runs, inputs, outputs) with NaN where unknown, if any has one."""
         own = [self.table[key].gradient for key in self.successes()]
         unknown = next((np.full_like(each, np.nan) for each in own if each is not None), None)
-        table = None if unknown is None else np.array([unknown if each is None else each for each in own])
-        return None if table is None else np.where(np.isfinite(table), table, np.nan)
+        return None if unknown is None else np.array([unknown if each is None else each for each in own])
 
     def unknown(self, points: np.ndarray) -> np.ndarray:
         """Those that are not in the table, each once."""

@@ -31,6 +31,7 @@ class OversampledHopca(Hopca):
 
     Interpolation would go to the far corners, and multiply what each node leaves out on the way to the root.
     Nodes slice along the first of the `columns`, which stand for the law with their `weights`.
+    The tolerance is on the outputs over their `scale`, summed in squares.
     """
 
     def __init__(
@@ -40,10 +41,11 @@ class OversampledHopca(Hopca):
         options: HopcaOptions,
         columns: np.ndarray,
         weights: np.ndarray,
+        scale: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
         super().__init__(law, constraints, options, rng)
-        self._slices, self._weights = columns, weights
+        self._slices, self._weights, self._scale = columns, weights, scale
 
     def _columns(self, count: int, inputs: Sequence[int] = (), start: int = 0) -> np.ndarray:
         return self._slices[np.arange(start, start + count) % len(self._slices)]
@@ -72,7 +74,7 @@ class OversampledHopca(Hopca):
         inverses = [np.linalg.pinv(child.values / _lengths(child)[:, None]) / _lengths(child) for child in children]
 
         def solve(values: np.ndarray) -> tuple[np.ndarray, float]:
-            weights = np.resize(self._weights, values.shape[1])
+            weights = np.resize(np.repeat(self._weights, len(self._scale)), values.shape[1])
             return along_each(inverses, values) * np.sqrt(weights / weights.mean()), 0.0
 
         return Projection(joined_inputs(children), grid_points(children), solve)

@@ -14,6 +14,7 @@ from otttn.inference.continuation import Continuation
 from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.data import Data, rms
 from otttn.inference.extrapolation import unseen_by
+from otttn.inference.kinship import means_of, nearness
 from otttn.inference.posterior import Posterior
 from otttn.inference.preparation import Prepared, prepared
 from otttn.inference.probes import probes_of
@@ -25,14 +26,12 @@ from otttn.network.function import TensorFunction
 
 
 def _components(data: Data) -> tuple[np.ndarray, np.ndarray]:
-    """Matrices to and from what gets sources of its own: each of a few outputs, or the first components of many."""
+    """Matrices to and from what gets sources of its own: each of a few outputs, or the means of clusters of many."""
     outputs = data.y.shape[1]
     if outputs <= tuning.MOST_SEPARATE_OUTPUTS:
         return np.eye(outputs), np.eye(outputs)
-    _, values, axes = np.linalg.svd((data.y - data.mean(data.y)) / np.sqrt(len(data)), full_matrices=False)
-    count = np.clip(np.count_nonzero(values > tuning.INVISIBLE * values[0]), 1, tuning.MOST_SEPARATE_OUTPUTS)
-    values = np.where(values > 0, values, 1.0)[:count, None]
-    return (axes[:count] / values).T, axes[:count] * values
+    inward = means_of(data.y, tuning.MOST_SEPARATE_OUTPUTS)
+    return inward, nearness(data.y, data.y @ inward)
 
 
 def _process(data: Data, law: InputLaw, error: float) -> Process:
@@ -89,7 +88,8 @@ def posterior_of(
     portions *= np.sqrt(smooth) / np.linalg.norm(portions, axis=0)
 
     def sources(k: int) -> Iterator[tuple[Source | None, np.ndarray]]:
-        own, shares = data.column(k) if is_separate else data.combined(inward[:, k]), inward[:, k] ** 2
+        own, shares = data.column(k) if is_separate else data.combined(inward[:, [k]]), np.abs(inward[:, k])
+        shares = shares / shares.sum()
         error = float(np.sqrt(errors**2 @ shares))
         part = replace(
             reduced,
@@ -124,3 +124,25 @@ def posterior_with(
     kept = rng.permutation(np.flatnonzero(raw.weights > 0))[: tuning.MOST_REFINED_RUNS]
     with one_blas_thread():
         return posterior_of(function, prepared(raw.rows(kept), law), law, errors, rng, True).with_errors(errors)
+
+
+def _integrals(posterior: Posterior, runs: Data, law: InputLaw) -> list[np.ndarray]:
+    """The sources' masses, the means of the noise's shapes, and the variances of the mean."""
+    probes, origin = probes_of(law, tuning.LARGEST_MATRIX, np.random.default_rng(0)), runs.y[0]
+    reduced = replace(posterior.mean, is_probability=False).rescaled(-origin / posterior.scale, 1 / posterior.scale)
+    variances = _total_variances(reduced, replace(runs, y=(runs.y - origin) / posterior.scale), probes)
+    return [probes.mean(posterior.source_variances(probes.x)), probes.mean(posterior.noise_shapes(probes.x)), variances]
+
+
+def under_other_law(posterior: Posterior, runs: Data, old: InputLaw, new: InputLaw) -> Posterior:
+    """The same at every point, but integrated anew. The probes' luck is the same under both laws, and cancels."""
+    known = posterior.masses, np.ones(1), posterior.totals - posterior.spreads - posterior.noise
+    with one_blas_thread():
+        masses, levels, variances = (
+            after * np.clip((exact + TINY) / (before + TINY), 0.5, 2)
+            for exact, before, after in zip(known, _integrals(posterior, runs, old), _integrals(posterior, runs, new))
+        )
+    shapes = {k: replace(shape, level=shape.level + np.log(levels[k])) for k, shape in posterior.shapes.items()}
+    noise = posterior.noise * levels
+    totals = variances + masses @ posterior.loadings**2 + noise
+    return replace(posterior, masses=masses, noise=noise, totals=np.where(totals > 0, totals, 1.0), shapes=shapes)

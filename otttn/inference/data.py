@@ -83,18 +83,15 @@ class Data:
             rounding=np.broadcast_to(self.rounding, self.y.shape[1])[output],
             noises=np.take(self.noises, output, axis=1) if np.ndim(self.noises) == 2 else self.noises,
             slopes=_if_any(self.slopes, np.s_[..., [output]]),
-            guides=[guide.combined(np.eye(self.y.shape[1])[output]) for guide in self.guides],
+            guides=[guide.column(output) for guide in self.guides],
         )
 
-    def combined(self, direction: np.ndarray, centre: np.ndarray | float = 0.0) -> Data:
-        """One output, which is a weighted sum of these."""
-        return replace(
-            self,
-            y=(self.y - centre) @ direction[:, None],
-            noises=self.pooled_noises,
-            slopes=None if self.slopes is None else _if_any(self.slopes @ direction[:, None], ...),
-            guides=[guide.combined(direction) for guide in self.guides],
-        )
+    def combined(self, matrix: np.ndarray) -> Data:
+        """The outputs times a matrix, without slopes or guides."""
+        used = matrix.any(axis=1)
+        noises = np.mean(np.compress(used, self.noises, axis=1), axis=1) if np.ndim(self.noises) == 2 else self.noises
+        rounding = np.broadcast_to(self.rounding, len(matrix)) @ np.abs(matrix)
+        return replace(self, y=self.y @ matrix, rounding=rounding, noises=noises, slopes=None, guides=())
 
     def inputs(self, kept: Sequence[int]) -> Data:
         steps = np.broadcast_to(self.steps, self.x.shape)[:, kept]
@@ -106,7 +103,7 @@ class Data:
         return replace(self, **own)
 
     def first(self, size: int) -> Data:
-        """The first runs of one output, with so many values and slopes in all. A good part of those are values."""
+        """The first runs, with so many values and slopes of one output in all. A good part of those are values."""
         if self.slopes is None or self.size <= size:
             return self.rows(slice(size))
         part = self.rows(slice(max(round(tuning.MINOR * size), self.readings.runs[size])))
@@ -133,6 +130,10 @@ class Data:
     def errors(self, function: TensorFunction) -> np.ndarray:
         """The RMS error of each output."""
         return np.sqrt(self.mean((self.y - function(self.x)) ** 2))
+
+
+def sloped_runs(slopes: np.ndarray | None) -> int:
+    return 0 if slopes is None else int(np.count_nonzero(~np.isnan(slopes).all(axis=(1, 2))))
 
 
 def _if_any(slopes: np.ndarray | None, part: Any) -> np.ndarray | None:

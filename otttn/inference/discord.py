@@ -50,7 +50,7 @@ def gains(given: Conditioned, latent: np.ndarray, readings: Readings) -> np.ndar
     A process blames either the slopes or the values for a contradiction, and takes those for noisy. So the
     slopes are regressed on what all else predicts of them, and the values on what the slopes contribute to theirs.
     """
-    precision, targets, dimension = given.whitening.T @ given.whitening, given.targets, readings.points.shape[1]
+    precision, targets, dimension = given.whitening.T @ given.whitening, given.targets[:, 0], readings.points.shape[1]
 
     def whitened(rows: np.ndarray, features: np.ndarray) -> np.ndarray:
         """The rows' misses given all others, then the features; empty if the misses are too small to matter."""
@@ -60,7 +60,7 @@ def gains(given: Conditioned, latent: np.ndarray, readings: Readings) -> np.ndar
         return white[: len(white) * int(rms(misses) > tuning.INVISIBLE)].T
 
     masks = readings.axes[:, None] == np.arange(dimension)
-    parts = masks * latent[:, None]
+    parts = masks * latent
     misses, *contributions = whitened(readings.values, -np.column_stack([parts, parts.sum(axis=1)]))
     is_felt = np.append(np.abs(parts).max(axis=0) > FAINT, True)
     by_values = np.array([_regression(misses, each * felt) for each, felt in zip(contributions, is_felt)])
@@ -86,7 +86,7 @@ def check_gains(tests: np.ndarray) -> None:
 def check_by_values(data: Data, predict: Callable[[np.ndarray], np.ndarray], error: float) -> None:
     """Against a fit to the values alone, where it has that error and the runs have levels enough to show a slope."""
     readings, pairs = data.readings, []
-    predicted = (predict(readings.shifted(STEP)) - predict(readings.shifted(-STEP))) / (2 * STEP)
+    predicted = (predict(readings.shifted(STEP)) - predict(readings.shifted(-STEP)))[:, 0] / (2 * STEP)
     for index, column in enumerate(data.x.T):
         rows = (readings.axes == index) & (len(np.unique(column)) >= tuning.FEW)
         misses = (readings.targets - predicted)[rows]

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.linalg import blas
 
 from otttn.bases.measure import Measure
 from otttn.inference import tuning
-from otttn.inference.data import Data
+from otttn.inference.data import Data, sloped_runs
 from otttn.inference.discord import check_by_values, check_gains, gains
 from otttn.inference.evidence import Evidence
-from otttn.inference.placing import Expansion, Placed
+from otttn.inference.hierarchy import Parameters
+from otttn.inference.placing import Placed
 from otttn.inference.powers import Inputs, Link
 from otttn.inference.sampling import chain
 from otttn.inference.warped import Member, Warped, prior_for
@@ -32,40 +33,44 @@ class _Draw:
     `surprises` are the left-out residuals in deviations, and `gains` tell whether slopes and values agree.
     """
 
-    latent: Expansion
+    parameters: Parameters
+    latent: Callable[[np.ndarray], np.ndarray]
     link: Link
     means: np.ndarray
     variances: np.ndarray
     surprises: np.ndarray
-    noise: float
+    noise: np.ndarray
     gains: np.ndarray | None
 
     @staticmethod
     def of(model: Warped, normals: np.ndarray, table: np.ndarray) -> _Draw:
-        member, readings, count = Member(model, normals), model.data.readings, len(model.data)
+        member, readings, count = Member(model, normals), model.readings, len(model.data)
         given, parameters = member.given, member.runs.parameters
         misses, alone = given.left_out_by_run(readings)
         means, variances, noises = [member.latent[readings.values] - misses], [alone], []
         for part in np.array_split(table, 1 + len(table) * len(readings) // tuning.LARGEST_MATRIX**2):
             cross = member.runs.covariances(probes := Placed(part, parameters))
             explained = np.sum(blas.dtrmm(1.0, given.whitening, cross.T, lower=1) ** 2, axis=0)
-            means.append(probes.mean + cross @ given.dual)
+            means.append(probes.mean[:, None] + cross @ given.dual)
             variances.append(np.maximum(probes.variances - explained, 0) + probes.noises)
             noises.append(probes.noises)
-        latent = np.concatenate(variances) + TINY
-        deviations = np.outer([-1, 0, 1], np.sqrt(given.amplitude * latent))
+        latent = np.concatenate(variances)[:, None] + TINY
+        deviations = np.multiply.outer([-1, 0, 1], np.sqrt(given.amplitude * latent))
         low, middle, high = model.link.outputs(np.concatenate(means) + deviations, parameters["link"])
-        spreads, surprises = ((high - low) / 2) ** 2, misses / np.sqrt(alone * given.amplitude)
-        noise = float(np.mean((spreads / latent)[count:] * np.concatenate(noises)))
+        spreads, surprises = ((high - low) / 2) ** 2, misses / np.sqrt(np.outer(alone, given.amplitude))
+        noise = np.concatenate(noises) @ (spreads / latent)[count:] / len(table)
         agreement = None if model.data.slopes is None else gains(given, member.latent, readings)
-        return _Draw(member.runs.expansion(given.dual), model.link, middle, spreads, surprises, noise, agreement)
+        mean = member.runs.expansion(given.dual)
+        return _Draw(parameters, mean, model.link, middle, spreads, surprises, noise, agreement)
 
     def __call__(self, table: np.ndarray) -> np.ndarray:
-        return self.link.outputs(self.latent(table), self.latent.parameters["link"])
+        return self.link.outputs(self.latent(table), self.parameters["link"])
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
+    """The last axis of every table is the output."""
+
     inputs: Inputs
     draws: Sequence[_Draw]
     data: Data
@@ -75,68 +80,77 @@ class Ensemble:
     def weights(self) -> np.ndarray:
         """Past the runs a draw can run wild, so one far from the others counts for less."""
         means = np.array([draw.means[len(self.data) :] for draw in self.draws])
-        distances = self.probes.mean(((means - np.median(means, axis=0)) ** 2).T)
-        weights = np.minimum(np.median(distances) / (distances + TINY), 1) ** 2 + TINY
-        return weights / weights.sum()
+        distances = self.probes.mean((means - np.median(means, axis=0)) ** 2)
+        weights = np.minimum(np.median(distances, axis=0) / (distances + TINY), 1) ** 2 + TINY
+        return weights / weights.sum(axis=0)
+
+    def _mean(self, tables: Iterable[np.ndarray]) -> Any:
+        """Of one table for each draw."""
+        return sum(weights * table for weights, table in zip(self.weights, tables))
 
     @property
     def order(self) -> list[int]:
-        """The inputs, from the one along which the output varies most."""
-        sizes = self.weights @ [draw.latent.parameters["trend"][0] for draw in self.draws]
+        """The inputs, from the one along which the outputs vary most."""
+        sizes = self.weights.mean(axis=1) @ [draw.parameters["trend"][0] for draw in self.draws]
         return np.argsort(-sizes[: self.data.x.shape[1]]).tolist()
 
     @property
     def cost(self) -> int:
-        """The arithmetic of one value."""
-        return len(self.draws) * len(self.draws[0].latent.centres[0].z) * (self.data.x.shape[1] + OPERATIONS)
+        """The arithmetic of the values at one point. A run's slopes take two more centres."""
+        centres = len(self.data) + 2 * sloped_runs(self.data.slopes)
+        return len(self.draws) * centres * (self.data.x.shape[1] + OPERATIONS)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         tables = np.array_split(self.inputs(x), 1 + x.size // (tuning.FEW * tuning.LARGEST_MATRIX))
-        return np.concatenate([self._values(table) for table in tables])
-
-    def _values(self, table: np.ndarray) -> np.ndarray:
-        return self.weights @ [draw(table) for draw in self.draws]
+        return np.concatenate([self._mean(draw(table) for draw in self.draws) for table in tables])
 
     @cached_property
     def _reliances(self) -> np.ndarray:
-        """The median square, over the runs, of the output's slope in each guide's prediction."""
+        """The median square, over the runs, of the first output's slope in each guide's prediction."""
         x, slopes = self.data.x, np.empty((self.inputs.guides, len(self.data)))
         for row, guide, unit in zip(slopes, self.data.guides, np.eye(len(slopes))):
             shift = tuning.INVISIBLE * np.std(guide(x)) + TINY
-            after, before = (self._values(self.inputs(x, side * shift * unit)) for side in (1, -1))
-            row[:] = (after - before) / (2 * shift)
+            after, before = (self.inputs(x, side * shift * unit) for side in (1, -1))
+            row[:] = self._mean(draw(after) - draw(before) for draw in self.draws)[:, 0] / (2 * shift)
         return np.median(slopes**2, axis=1)
 
     @cached_property
     def _spreads(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The mean, and the variances within and between draws: at the runs when left out, then at the probes."""
-        means = np.array([draw.means for draw in self.draws])
-        centre = self.weights @ means
-        return centre, self.weights @ [draw.variances for draw in self.draws], self.weights @ (means - centre) ** 2
+        centre = self._mean(draw.means for draw in self.draws)
+        within = self._mean(draw.variances for draw in self.draws)
+        return centre, within, self._mean((draw.means - centre) ** 2 for draw in self.draws)
 
     @property
-    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+    def moments(self) -> np.ndarray:
         centre, within, between = self._spreads
-        return centre, within + between
+        return np.array([centre, within + between])
 
     @cached_property
-    def evidence(self) -> Evidence:
+    def _own_evidence(self) -> list[Evidence]:
         """A run that had much say in the parameters surprises the draws unequally, and its residual is too small."""
         count, draws, (centre, within, between) = len(self.data), self.draws, self._spreads
         influences = np.minimum(np.var([draw.surprises for draw in draws], axis=0, ddof=1), 2)
-        noise, apart = float(self.weights @ [draw.noise for draw in draws]), between[count:]
-        left_out = (self.data.y[:, 0] - centre[:count]) * (1 + influences) * np.sqrt(self.data.weights)
+        noise, apart = self._mean(draw.noise for draw in draws), between[count:]
+        left_out = (self.data.y - centre[:count]) * (1 + influences) * np.sqrt(self.data.weights)[:, None]
         variances = np.maximum(within[count:] - noise, 0) + apart
         # What lies far past the runs no candidate can know, so it counts in the estimate but not in the score.
-        near = np.minimum(variances, np.mean(left_out**2) * tuning.FAR_BEHIND**2)
-        rivalry = float(np.sqrt(self.probes.mean(np.maximum(apart, variances - near))))
-        tuned = float(influences.sum())
-        return Evidence(left_out, near, noise, tuned=tuned, rivalry=rivalry, reliances=self._reliances)
+        near = np.minimum(variances, np.mean(left_out**2, axis=0) * tuning.FAR_BEHIND**2)
+        rivalries = np.sqrt(self.probes.mean(np.maximum(apart, variances - near)))
+        return [
+            Evidence(left_out[:, k], near[:, k], noise[k], tuned=influences[:, k].sum(), rivalry=rivalries[k])
+            for k in range(len(noise))
+        ]
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        return [replace(own, reliances=self._reliances) for own in self._own_evidence]
 
     @property
     def squared_error(self) -> float:
-        own = self.evidence
-        return float(np.mean(own.left_out**2) + self.probes.mean(own.variances) + own.noise) / 2
+        """In the geometric mean over the outputs."""
+        squares = [np.mean(own.left_out**2) + self.probes.mean(own.variances) + own.noise for own in self._own_evidence]
+        return float(np.exp(np.log(np.add(squares, TINY) / 2).mean()))
 
 
 def _spaced(items: Sequence[Item], count: int) -> list[Item]:
@@ -146,11 +160,11 @@ def _spaced(items: Sequence[Item], count: int) -> list[Item]:
 def _with_ends(data: Data, probes: Data) -> tuple[np.ndarray, np.ndarray]:
     """The runs, and where the guides put the output's ends. A few runs can miss its range, and a change of its sign."""
     if not data.guides:
-        return data.x, data.y[:, 0]
+        return data.x, data.y
     x = probes.x[probes.weights >= np.median(probes.weights)]
     line = data.line_in_guides(x)
     ends = [np.argmin(line), np.argmax(line)]
-    return np.vstack([data.x, x[ends]]), np.append(data.y, line[ends])
+    return np.vstack([data.x, x[ends]]), np.vstack([data.y, line[ends, None]])
 
 
 def fit_ensemble(
@@ -171,14 +185,14 @@ def fit_ensemble(
     paths = [[start] for start in rng.standard_normal((2 + (effort > 0.5), prior.size)) / 2]
     for count in counts:
         density = Warped(inputs, link, prior, data.first(count), rng)
-        paths = [chain(density, path[-1], steps, tuning.CHAIN_SLACK * count, rng) for path in paths]
+        paths = [chain(density, path[-1], steps, tuning.CHAIN_SLACK * count * density.voices, rng) for path in paths]
     size = max(tuning.TRIES, round(tuning.DRAWS * (effort * min(tuning.SMALL_MATRIX / 2 / len(data), 1)) ** 0.5))
     model, settled = Warped(inputs, link, prior, data, rng), round(tuning.MINOR * steps)
     chains = [[_Draw.of(model, place, table) for place in _spaced(path[settled:], size)] for path in paths]
     if data.slopes is not None:
         check_gains(np.median([draw.gains for own in chains for draw in own if draw.gains is not None], axis=0))
     alone = [Ensemble(inputs, own, data, probes) for own in chains]
-    squares = np.array([own.squared_error + TINY for own in alone])
+    squares = np.array([own.squared_error for own in alone])
     shares = (squares.min() / squares) ** 2
     kept = np.minimum(np.ceil(tuning.MARGIN * size * shares / shares.sum() - tuning.MINOR), size).astype(int)
     return Ensemble(inputs, [draw for own in zip(chains, kept) for draw in _spaced(*own)], data, probes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,11 +20,8 @@ class Guide:
     doubts: np.ndarray
     runs: int
 
-    def combined(self, direction: np.ndarray) -> Guide:
-        function = self.function
-        tensor = function.tensor.map_outputs((function.scale * direction)[:, None])
-        function = replace(function, tensor=tensor, offset=function.offset @ direction[:, None], scale=np.ones(1))
-        return Guide(function, self.doubts @ direction[:, None] ** 2, self.runs)
+    def column(self, output: int) -> Guide:
+        return Guide(self.function.marginal([output]), self.doubts[[output]], self.runs)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Of its first output."""

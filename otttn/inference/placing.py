@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -34,18 +35,19 @@ class Radial:
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """The mean of a process given its runs. The amplitudes of the centres hold their weights."""
+    """The mean of a process given its runs, as (points, outputs): a trend, and `weights` on each part's centres."""
 
     parameters: Parameters
     trend: np.ndarray
-    centres: list[Radial]
+    centres: Sequence[Radial]
+    weights: Sequence[np.ndarray]
 
     def __call__(self, table: np.ndarray) -> np.ndarray:
         points = Placed(table, self.parameters)
-        values = points.mean + points.trend @ self.trend
-        for own, centres in zip(points.parts, self.centres):
-            sums = sum_radial(to_blocks(own.extended), centres.partner, own.decay, centres.amplitudes)
-            values += own.amplitudes * from_blocks(sums, len(values))[:, 0]
+        values = points.mean[:, None] + points.trend @ self.trend
+        for own, centres, weights in zip(points.parts, self.centres, self.weights):
+            sums = sum_radial(to_blocks(own.extended), centres.partner, own.decay, np.ascontiguousarray(weights))
+            values += own.amplitudes[:, None] * from_blocks(sums, len(values))
         return values
 
 
@@ -56,8 +58,6 @@ class Placed:
         self._scores, self.parameters = table[:, 0], parameters
         self.u, self._by_bends = bent(self._scores, parameters["bends"])
         self._sizes = np.exp(parameters["trend"])
-        higher = (table[:, 1:] * self._sizes[1:]).reshape(len(table), -1)
-        self.trend = np.hstack([self.u * self._sizes[0], higher, np.full((len(table), 1), 2.0)])
         planes, widths = parameters["planes"], np.exp(parameters["widths"])
         widths[1::2] *= -1
         heights = self.u @ planes[:, :-1] + planes[:, -1:]
@@ -65,7 +65,13 @@ class Placed:
         shares = np.exp(heights - tops)
         totals = shares.sum(axis=0)
         self._ridges, self._by_heights = widths * (tops + np.log(totals)), shares * (widths / totals)
-        self.mean, self._layer = self._ridges.sum(axis=1), np.hstack([self.u, self._ridges])
+        self._layer = np.hstack([self.u, self._ridges])
+        # The ridges are the mean of one output, and terms in the trend of several, which each weigh them otherwise.
+        self._is_shared = len(parameters["link"]) > 1
+        self.mean = self._ridges.sum(axis=1) * (not self._is_shared)
+        higher = (table[:, 1:] * self._sizes[1:]).reshape(len(table), -1)
+        terms = [self.u * self._sizes[0], higher, np.full((len(table), 1), 2.0), self._ridges]
+        self.trend = np.hstack(terms if self._is_shared else terms[:-1])
         # A bounded growth cannot run wild past the runs.
         self._tilt = np.tanh(self._scores @ parameters["tilt"])
         amplitudes = np.exp(parameters["levels"][:, None] + tuning.SCALE_SPREAD * self._tilt)
@@ -85,8 +91,8 @@ class Placed:
         return total
 
     def expansion(self, dual: np.ndarray) -> Expansion:
-        centres = [replace(part, amplitudes=dual * part.amplitudes) for part in self.parts]
-        return Expansion(self.parameters, dual @ self.trend, centres)
+        weights = [dual * part.amplitudes[:, None] for part in self.parts]
+        return Expansion(self.parameters, self.trend.T @ dual, self.parts, weights)
 
     @property
     def variances(self) -> np.ndarray:
@@ -121,13 +127,13 @@ class Placed:
         size, planes = self.u.shape[1], self.parameters["planes"]
         by_rates = np.array([own[:, :size] for own in by_z]) * np.exp(self.parameters["rates"])[:, None]
         by_u, by_ridges = np.hsplit(by_z[0][:, size:] @ self.parameters["directions"].T, [size])
-        by_ridges += pull[:, None]
+        by_ridges += by_trend[:, self._sizes.size + 1 :] if self._is_shared else pull[:, None]
         by_heights = by_ridges * self._by_heights
         by_u += by_rates.sum(axis=0) + by_trend[:, :size] * self._sizes[0]
         by_u += np.sum(by_heights @ planes[:, :-1].swapaxes(1, 2), axis=0)
         return {
             "bends": by_u * self._by_bends,
-            "trend": (by_trend * self.trend)[:, :-1],
+            "trend": (by_trend * self.trend)[:, : self._sizes.size],
             "rates": np.hstack(by_rates * self.u),
             "decays": by_decays / 2,
             "levels": by_levels,

@@ -9,13 +9,9 @@ import numpy as np
 
 from otttn.inference import tuning
 from otttn.inference.noise import NoiseShape
-from otttn.inference.sources import Source
+from otttn.inference.sources import Source, in_parts
 from otttn.inference.unseen import Unseen
 from otttn.network.function import TensorFunction
-
-
-def _in_parts(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
-    return np.concatenate([function(part) for part in np.array_split(x, 1 + len(x) // tuning.LARGEST_MATRIX)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,25 +41,35 @@ class Posterior:
         """The RMS error on a new run, over the output's deviation."""
         return np.sqrt((self.spreads + self.noise) / self.totals)
 
+    def source_variances(self, x: np.ndarray) -> np.ndarray:
+        return np.column_stack([in_parts(source.variances, x) for source in self.sources])
+
     def variances(self, x: np.ndarray) -> np.ndarray:
         """(points, outputs), without the noise."""
-        return np.column_stack([_in_parts(source.variances, x) for source in self.sources]) @ self.loadings**2
+        return self.source_variances(x) @ self.loadings**2
 
     def noise_shapes(self, x: np.ndarray) -> np.ndarray:
         """The factors on each output's noise, as (points, outputs)."""
         factors = np.ones((len(x), len(self.noise)))
-        for output, shape in self.shapes.items():
-            factors[:, output] = shape(x, self.mean(x)[:, output])
+        for (output, shape), means in zip(
+            self.shapes.items(), self.mean(x).T[list(self.shapes)] if self.shapes else ()
+        ):
+            factors[:, output] = shape(x, means)
         return factors
 
     def covariances(self, x: np.ndarray) -> np.ndarray:
         """Between the points, summed over the outputs."""
         return np.sum([source.covariances(x) * (row @ row) for source, row in zip(self.sources, self.loadings)], axis=0)
 
+    def source_draws(self, count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+        """A function to (points, draws, sources)."""
+        parts = [source.drawn(count, rng) for source in self.sources]
+        return lambda x: np.stack([part(x) for part in parts], axis=-1)
+
     def draws(self, count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
         """Of the model's distance from the mean: a function to (points, draws, outputs)."""
-        parts = [source.draws(count, rng) for source in self.sources]
-        return lambda x: np.stack([_in_parts(part, x) for part in parts], axis=-1) @ self.loadings
+        sources = self.source_draws(count, rng)
+        return lambda x: sources(x) @ self.loadings
 
     def unseen_by_input(self, output: int) -> np.ndarray:
         """The variance that the design cannot see, over the output's, shared among the inputs."""

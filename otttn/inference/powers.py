@@ -69,30 +69,34 @@ class Inputs:
 
 
 class Link:
-    """Between an output and its bent scores, which are standard at the runs' outputs `y`."""
+    """Between outputs and their bent scores, which are standard at the runs' outputs `y`: a column each, or one."""
 
     def __init__(self, y: np.ndarray) -> None:
-        self._sign = float(np.sign(y[0]) * np.all(y * np.sign(y[0]) > 0))
-        raw = np.log(np.abs(y)) if self._sign else y
-        self._centre, self._spread = raw.mean(), raw.std() + TINY
+        self._signs = np.sign(y[0]) * np.all(y * np.sign(y[0]) > 0, axis=0)
+        self._is_signed = self._signs != 0
+        raw = self._raw(y, 0.0)
+        self._centre, self._spread = raw.mean(axis=0), raw.std(axis=0) + TINY
         # A heavy tail goes far past the runs, and no draw would show what a nearer end cut off.
-        reach = np.ptp(raw) * (0.5 if self._sign else tuning.DOUBT)
-        self._ends, self.plain = (raw.min() - reach, raw.max() + reach), abs(self._sign) * self._spread
+        reach = np.ptp(raw, axis=0) * np.where(self._is_signed, 0.5, tuning.DOUBT)
+        self._ends, self.plain = (raw.min(axis=0) - reach, raw.max(axis=0) + reach), self._is_signed * self._spread
         # Runs on a plateau would reward any bend that stretches it, and the bend's pole would then rule the tail.
-        is_flat = np.unique(y, return_counts=True)[1].max() > tuning.NEGLIGIBLE * len(y) + 1
-        self.doubt = FAINT if is_flat else 2 * tuning.LEAST_BEND
+        ties = np.apply_along_axis(lambda column: np.unique(column, return_counts=True)[1].max(), 0, y)
+        self.doubt = np.where(ties > tuning.NEGLIGIBLE * len(y) + 1, FAINT, 2 * tuning.LEAST_BEND)
+
+    def _raw(self, y: np.ndarray, least: np.ndarray | float) -> np.ndarray:
+        return np.log(np.maximum(self._signs * y, least), out=y.astype(float), where=self._is_signed)
 
     def scores(self, y: np.ndarray) -> np.ndarray:
-        raw = np.log(np.maximum(self._sign * y, np.exp(2 * self._ends[0] - self._centre) + TINY)) if self._sign else y
-        return (raw - self._centre) / self._spread
+        least = np.exp((2 * self._ends[0] - self._centre) * self._is_signed) + TINY
+        return (self._raw(y, least) - self._centre) / self._spread
 
     def slopes(self, y: np.ndarray) -> np.ndarray:
         """Of the scores."""
-        return (1 / y if self._sign else np.ones(len(y))) / self._spread
+        return 1 / np.where(self._is_signed, y, 1) / self._spread
 
     def outputs(self, latent: np.ndarray, bend: np.ndarray) -> np.ndarray:
         """A power can end in a pole, so they go only so far past the runs'."""
         bend = np.where(np.abs(bend) < FAINT, FAINT, bend)
         scores = np.log1p(np.maximum(bend * latent, ROUNDING - 1)) / bend
         raw = np.clip(self._centre + self._spread * scores, *self._ends)
-        return self._sign * np.exp(raw) if self._sign else raw
+        return np.where(self._is_signed, self._signs * np.exp(raw * self._is_signed), raw)

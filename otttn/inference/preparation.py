@@ -43,6 +43,11 @@ class Units:
         return replace(data, y=(data.y - self.offset) / self.scale, rounding=rounding, slopes=slopes)
 
 
+def is_flat(y: np.ndarray) -> np.ndarray:
+    """Whether each output varies by no more than round-off."""
+    return np.ptp(y / 2, axis=0) <= tuning.FAR_BEHIND * EPSILON * np.abs(y[0])
+
+
 def normal_scores(law: InputLaw, x: np.ndarray) -> np.ndarray:
     levels = np.column_stack([measure.level(column) for measure, column in zip(law.marginals, x.T)])
     return ndtri(np.clip(levels, EPSILON, 1 - EPSILON))
@@ -116,6 +121,7 @@ def prepared(raw: Data, law: InputLaw, units: Units | None = None) -> Prepared:
     Any noises of the raw runs are variances in their own units, as (runs, outputs).
     """
     raw = raw.rows(np.flatnonzero(raw.weights > 0))
+    raw = replace(raw, y=np.where(is_flat(raw.y), raw.y[0], raw.y))
     units = units or Units.of(raw.y, raw.weights)
     data, scores = _with_steps(units.reduced(raw), law), normal_scores(law, raw.x)
     stated, first = None, twins(scores)

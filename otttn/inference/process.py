@@ -22,13 +22,14 @@ class Conditioned:
     """Targets under a Gaussian law whose covariance is known but for its `amplitude`.
 
     `cost` is minus the log likelihood at the best amplitude. Only the matrix's lower triangle is read.
+    Targets may have several columns, each with its own amplitude. The cost is then their mean.
     """
 
     def __init__(self, matrix: np.ndarray, targets: np.ndarray) -> None:
         self.factor, self.targets = cholesky(matrix), targets
         self.dual = solve_factored(self.factor, targets)
-        self.amplitude = float(targets @ self.dual) / len(targets) + TINY
-        self.cost = len(targets) / 2 * np.log(self.amplitude) + np.log(self.factor.diagonal()).sum()
+        self.amplitude = np.sum(targets * self.dual, axis=0) / len(targets) + TINY
+        self.cost = len(targets) / 2 * np.log(self.amplitude).mean() + np.log(self.factor.diagonal()).sum()
 
     @cached_property
     def whitening(self) -> np.ndarray:
@@ -41,7 +42,7 @@ class Conditioned:
 
     @property
     def left_out(self) -> np.ndarray:
-        return self.dual * self.left_out_variances
+        return (self.dual.T * self.left_out_variances).T
 
     def left_out_by_run(self, readings: Readings) -> tuple[np.ndarray, np.ndarray]:
         """The values' residuals and variances."""
@@ -51,7 +52,8 @@ class Conditioned:
     def half_slope(self) -> np.ndarray:
         """Of the cost, in the matrix: one triangle, which gives the same sums against a symmetric change."""
         inverse = lapack.dlauum(self.whitening, lower=1)[0]
-        half = blas.dsyr(-1 / self.amplitude, self.dual, a=inverse, lower=1, overwrite_a=1)
+        pulls = (self.dual / np.sqrt(self.amplitude)).reshape(len(inverse), -1)
+        half = blas.dsyrk(-1 / pulls.shape[1], pulls, 1.0, inverse, lower=1, overwrite_c=1)
         half[np.diag_indices(len(half))] /= 2
         return half
 

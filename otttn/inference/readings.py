@@ -59,12 +59,12 @@ class Readings:
     def left_out(
         self, duals: np.ndarray, diagonal: np.ndarray, block: Callable[[slice], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each value's residual and variance when its run is left out, slopes and all. For one output.
+        """Each value's residual and variance when its run is left out, slopes and all. The rows are of one output.
 
         It takes the inverse of the rows' covariance: times their targets, its diagonal, and its blocks.
         """
         starts, stops = self.values, np.append(self.values[1:], len(self))
-        residuals, variances = (duals / diagonal)[starts], 1 / diagonal[starts]
+        residuals, variances = (duals.T / diagonal).T[starts], 1 / diagonal[starts]
         for run in np.flatnonzero(stops > starts + 1):
             rows = slice(starts[run], stops[run])
             column = np.linalg.solve(block(rows), np.eye(rows.stop - rows.start, 1))[:, 0]

@@ -14,6 +14,7 @@ from otttn.inference import tuning
 from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.data import Data
 from otttn.inference.ensemble import fit_ensemble
+from otttn.inference.kinship import spaced
 from otttn.inference.preparation import Units, normal_scores, twins
 from otttn.inference.process import fit_process
 from otttn.linear.precision import EPSILON, FAINT, TINY
@@ -41,7 +42,7 @@ def _roughly(fitted: Data, others: Data, law: InputLaw, rng: np.random.Generator
 def _finely(fitted: Data, others: Data, law: InputLaw, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     units = Units.of(fitted.y)
     probes = Data.at(np.vstack([others.x, law.draw(tuning.SMALL_MATRIX)]))
-    means, variances = fit_ensemble(law.marginals, units.reduced(fitted), probes, tuning.MINOR, rng).moments
+    means, variances = fit_ensemble(law.marginals, units.reduced(fitted), probes, tuning.MINOR, rng).moments[..., 0]
     y, width = np.append(fitted.y, others.y), _spread(fitted.y) / units.scale
     return ((y - units.offset) / units.scale - means[: len(y)]) / width, variances[: len(y)] / width**2
 
@@ -60,7 +61,7 @@ def _bad_in(x: np.ndarray, y: np.ndarray, law: InputLaw, rng: np.random.Generato
     """Each round judges every run afresh, so one that was blamed for a bad neighbour comes back."""
     data, first, odds = Data(x, y[:, None], np.ones(len(y))), twins(normal_scores(law, x)), np.zeros(len(y))
     original = np.where(np.abs(y - y[first]) < tuning.QUIET * _spread(y), first, np.arange(len(y)))
-    for judge in (_roughly, _finely)[: 1 + (law.dimension <= 2 * tuning.MOST_INPUTS_SEARCHED)]:
+    for judge in (_roughly, _finely)[: 1 + (law.dimension <= tuning.MOST_PROCESS_INPUTS)]:
         # A process can bend to a bad run that it is tuned on, so the next judge starts without all that look odd.
         is_out = odds > min(np.quantile(odds, tuning.PROGRESS), 0)
         for _ in range(tuning.TRIES + 1):
@@ -82,6 +83,6 @@ def _bad_in(x: np.ndarray, y: np.ndarray, law: InputLaw, rng: np.random.Generato
 def bad_runs(raw: Data, law: InputLaw, rng: np.random.Generator) -> list[int]:
     """A run is bad if any output is. Of many outputs, a few are looked at, spread among them."""
     rows, outputs = rng.permutation(np.flatnonzero(raw.weights > 0)), raw.y.shape[1]
-    for output in np.unique(np.linspace(0, outputs - 1, tuning.MOST_SEPARATE_OUTPUTS).round().astype(int)):
+    for output in spaced(outputs, tuning.FEW):
         rows = rows[~_bad_in(raw.x[rows], raw.y[rows, output], law, rng)]
     return np.setdiff1d(np.flatnonzero(raw.weights > 0), rows).tolist()

@@ -40,8 +40,8 @@ def with_noise(posterior: Posterior, runs: Prepared, law: InputLaw, rng: np.rand
         variances = _stated_with_misfit(posterior, runs, data.noises)[rows]
         noise = np.where(noise < 2 * runs.stated, runs.stated, noise)
     probes = probes_of(law, tuning.LARGEST_MATRIX, rng)
-    for output in outputs.tolist() if len(noise) <= tuning.MOST_SEPARATE_OUTPUTS else ():
-        at_runs, at_probes = (posterior.mean(x)[:, output] for x in (data.x[rows], probes.x))
+    for output in outputs.tolist() if len(outputs) <= tuning.MOST_SEPARATE_OUTPUTS else ():
+        at_runs, at_probes = (posterior.mean.marginal([output])(x)[:, 0] for x in (data.x[rows], probes.x))
         if process := noise_shape(data.x[rows], at_runs, variances[:, output], runs.stated is not None, law):
             shapes[output] = NoiseShape(process, np.log(probes.mean(NoiseShape(process, 0.0)(probes.x, at_probes))))
     return replace(posterior, noise=noise, shapes=shapes, totals=posterior.totals + noise - posterior.noise)
@@ -65,6 +65,6 @@ def wanted_noises(posterior: Posterior, runs: Prepared, law: InputLaw) -> np.nda
 
 
 def is_worth_refitting(used: np.ndarray | float, wanted: np.ndarray | float) -> bool:
-    """Whether least squares loses much by weighting for one noise under the other."""
+    """Whether least squares loses much by weighting for one noise under the other, in a fair share of outputs."""
     ratios = np.atleast_2d(wanted / used)
-    return bool(np.max(ratios.mean(axis=0) * np.mean(1 / ratios, axis=0)) > tuning.MARGIN)
+    return bool(np.mean(ratios.mean(axis=0) * np.mean(1 / ratios, axis=0) > tuning.MARGIN) >= 1 / tuning.FEW)

@@ -75,14 +75,14 @@ class _Tangents:
         by_headings = towards_runs(by_leads) + (weights * slope[self.owners]).T @ self.headings
         return by_z, np.sum(plain * value + led * slope, axis=0), by_headings, summed(*by_decay).sum(axis=0)
 
-    def centres(self, dual: np.ndarray, firsts: np.ndarray) -> Radial:
-        """A run's slopes add up to one slope, which a pair of close centres stands for."""
-        pulls = np.add.reduceat(dual[:, None] * self.headings, firsts)
-        sizes, z, gap = np.linalg.norm(pulls, axis=1) + TINY, self.runs.z, STEP / tuning.NEGLIGIBLE
-        shifts = pulls * (gap / sizes)[:, None]
-        weights = np.concatenate([np.add.reduceat(dual * self.levels, firsts), sizes / (2 * gap), sizes / (-2 * gap)])
-        kept = np.concatenate([sizes > 0, *[pulls.any(axis=1)] * 2])
-        return Radial(np.vstack([z, z + shifts, z - shifts])[kept], weights[kept], self.runs.decay)
+    def centres(self, dual: np.ndarray, firsts: np.ndarray) -> tuple[Radial, np.ndarray]:
+        """With their weights. A run's slopes add up to one slope, which a pair of close centres stands for."""
+        pulls, z = np.add.reduceat(dual * self.headings, firsts), self.runs.z
+        rows, gap = pulls.any(axis=1), STEP / tuning.NEGLIGIBLE
+        sizes = np.linalg.norm(pulls[rows], axis=1, keepdims=True) + TINY
+        z = np.vstack([z, *(z[rows] + side * gap * pulls[rows] / sizes for side in (1, -1))])
+        weights = [np.add.reduceat(dual * self.levels[:, None], firsts), sizes / (2 * gap), sizes / (-2 * gap)]
+        return Radial(z, np.ones(len(z)), self.runs.decay), np.vstack(weights)
 
 
 def end_points(readings: Readings) -> np.ndarray:
@@ -115,8 +115,8 @@ class Sloped:
         return sum(radial, points.trend @ self._trend.T)
 
     def expansion(self, dual: np.ndarray) -> Expansion:
-        centres = [part.centres(dual, self._readings.values) for part in self._parts]
-        return Expansion(self.parameters, dual @ self._trend, centres)
+        centres, weights = zip(*(part.centres(dual, self._readings.values) for part in self._parts))
+        return Expansion(self.parameters, self._trend.T @ dual, centres, weights)
 
     def slopes(self, weights: np.ndarray, pull: np.ndarray) -> Parameters:
         readings, shares, by_noise = self._readings, self._shares[..., None], weights.diagonal() * self.noises

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+
+from otttn.inference import tuning
+
+
+def in_parts(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+    return np.concatenate([function(part) for part in np.array_split(x, 1 + len(x) // tuning.LARGEST_MATRIX)])
 
 
 class Source(ABC):
@@ -20,6 +27,10 @@ class Source(ABC):
     @abstractmethod
     def draws(self, count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
         """A function with one column per draw."""
+
+    def drawn(self, count: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+        """The same, for any number of points."""
+        return partial(in_parts, self.draws(count, rng))
 
 
 class Features(Source):

@@ -42,8 +42,10 @@ WAVES = 1020
 MOST_VALUES = 12_000_000
 MOST_WORK = 1e11
 MOST_INPUTS_SEARCHED = 100
+MOST_PROCESS_INPUTS = 2 * MOST_INPUTS_SEARCHED
 MOST_TABULATED_INPUTS = 20
-MOST_SEPARATE_OUTPUTS = 8
+MOST_SEPARATE_OUTPUTS = 16
+MOST_MEANS = 32
 HIGHEST_DEGREE = 28
 HIGHEST_RANK = 40
 HIGHEST_COPIED_RANK = 24
@@ -148,6 +150,7 @@ RIVAL_FACTOR = 0.82
 # Factors on the deviations of unseen degrees and of unseen interactions.
 UNSEEN_DEGREES = 0.25
 UNSEEN_INTERACTIONS = 0.66
-# The power of a process's variance that an error's follows, and the factor on the width of index intervals.
+# The power of a process's variance that an error's follows, and the factors on the widths of intervals.
 SHAPE_POWER = 1.0
 INDEX_WIDTH = 1.55
+TAIL_WIDTH = 1.0

@@ -3,6 +3,7 @@
 A power of the output is the sum of a trend in each input, a few ridges and two radial parts, all in powers of
 the inputs. A ridge is the smoothed largest or least of a few planes, and makes bends and kinks. The first radial
 part also measures distance along oblique directions in the inputs and the ridges. Both may grow across the law.
+Several outputs can share all of that, each with a power and an amplitude of its own.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import numpy as np
 from otttn.inference import tuning
 from otttn.inference.data import Data
 from otttn.inference.hierarchy import Hierarchy, Parameters
+from otttn.inference.kinship import directions
 from otttn.inference.placing import Placed
 from otttn.inference.powers import Inputs, Link, bent
 from otttn.inference.process import Conditioned
@@ -28,7 +30,7 @@ def prior_for(inputs: Inputs, link: Link, readings: int, has_slopes: bool) -> Hi
     plain, size, spread = inputs.plain, len(inputs.plain), tuning.SCALE_SPREAD
     room, is_guide = 1 + readings // (2 * size), (np.arange(size) >= size - inputs.guides)[:, None]
     count, ridges = min(size, room, tuning.MOST_DIRECTIONS), min(room, tuning.MOST_RIDGES)
-    prior = Hierarchy((size + ridges + 2) * (count + ridges * tuning.PLANES + tuning.FEW + 1))
+    prior = Hierarchy((size + ridges + 2) * (count + ridges * tuning.PLANES + tuning.FEW + 1) + len(link.plain))
     fixed, normal, vanishing = prior.fixed, prior.normal, prior.vanishing
 
     def scale(doubt: float = 1.0) -> np.ndarray:
@@ -37,10 +39,11 @@ def prior_for(inputs: Inputs, link: Link, readings: int, has_slopes: bool) -> Hi
 
     relevance, degrees = vanishing(size) - fixed(np.log(size) / 2), np.arange(tuning.LOW_DEGREE + 1)[:, None, None]
     leaning, bends = (fixed(1.0) + normal()) / 2, fixed(np.log((plain + tuning.LEAST_BEND) / 2)) + normal()
-    power, bend = fixed(1.0) + normal() / 2 if inputs.guides else fixed(0.5) + normal(), link.doubt * normal()
-    centres = np.where(is_guide, plain[:, None] * power + bend, plain[:, None] * leaning)
+    power = fixed(1.0) + normal() / 2 if inputs.guides else fixed(0.5) + normal()
+    bend = link.doubt[:, None] * normal(len(link.doubt))
+    centres = np.where(is_guide, plain[:, None] * power + bend[0], plain[:, None] * leaning)
     prior.define("bends", centres, bends - is_guide * fixed(spread))
-    prior.define("link", link.plain * power + bend)
+    prior.define("link", link.plain[:, None] * power + bend)
     falls, sizes = scale(0.5) - fixed(1.0) + spread / 2 * normal(size), relevance + scale() + normal(size) / 2
     dwarfing = spread * (normal() + fixed(0.5)) if inputs.guides else fixed(0.0)
     sizes = np.where(is_guide, vanishing(size), sizes) if inputs.guides else sizes
@@ -63,60 +66,75 @@ def prior_for(inputs: Inputs, link: Link, readings: int, has_slopes: bool) -> Hi
 
 
 class Member:
-    """The process under one draw of its parameters, given the runs. Rows are their readings."""
+    """The process under one draw of its parameters, given the runs. Rows are their readings, and columns outputs."""
 
     def __init__(self, model: Warped, normals: np.ndarray, blur: np.ndarray | float = 0.0) -> None:
         parameters, self.pullback = model.prior.at(normals)
-        readings, bend = model.data.readings, parameters["link"]
+        readings, bend = model.readings, parameters["link"]
         self.runs = model.placed(parameters)
         self.runs.noises *= model.noises
         blurred = model.targets + blur * model.scatter
         self.scores = blurred[readings.values][readings.runs]
-        slopes = blurred * np.exp(bend * self.scores)
-        self.latent, self.by_link = np.where(readings.is_slope, [slopes, slopes * self.scores], bent(blurred, bend))
+        self.latent, self.by_link = bent(blurred, bend)
+        rows = readings.is_slope
+        self.latent[rows] = blurred[rows] * np.exp(bend * self.scores[rows])
+        self.by_link[rows] = self.latent[rows] * self.scores[rows]
         gram = self.runs.gram()
         gram.ravel()[:: len(gram) + 1] += self.runs.noises + ROUNDING * gram.diagonal()
-        self.given = Conditioned(gram.T, self.latent - self.runs.mean)
+        self.given = Conditioned(gram.T, self.latent - self.runs.mean[:, None])
+
+
+def _voices(y: np.ndarray) -> float:
+    """How many independent outputs these are worth."""
+    values = np.linalg.svd(directions(y), compute_uv=False) + ROUNDING
+    return float(values.sum() ** 2 / (values @ values))
 
 
 class Warped:
-    """The posterior of the parameters' normals, given the runs of one output."""
+    """The posterior of the parameters' normals, given the runs of one output, or of several without slopes."""
 
     def __init__(self, inputs: Inputs, link: Link, prior: Hierarchy, data: Data, rng: np.random.Generator) -> None:
-        self.link, self.prior, self.data, readings, y = link, prior, data, data.readings, data.y[:, 0]
+        self.link, self.prior, self.data, self.voices = link, prior, data, _voices(data.y)
+        self.readings = readings = data.column(0).readings
         # Merged replicates are less noisy, but a run is no noisier for lying where the law is thin.
-        self.noises = np.broadcast_to(data.noises / data.counts, len(data))[readings.runs]
+        self.noises = np.broadcast_to(data.pooled_noises / data.counts, len(data))[readings.runs]
         self.table = inputs(data.x if data.slopes is None else end_points(readings))
-        slopes, scores = readings.targets * link.slopes(y)[readings.runs], link.scores(y)[readings.runs]
-        self.targets, self.scatter = np.where(readings.is_slope, slopes, scores), rng.standard_normal(len(readings))
+        slopes = data.readings.targets.reshape(len(readings), -1) * link.slopes(data.y)[readings.runs]
+        self.targets = np.where(readings.is_slope[:, None], slopes, link.scores(data.y)[readings.runs])
+        self.scatter = rng.standard_normal(self.targets.shape)
 
     def placed(self, parameters: Parameters) -> Placed | Sloped:
         if self.data.slopes is None:
             return Placed(self.table, parameters)
-        return Sloped(self.table, parameters, self.data.readings)
+        return Sloped(self.table, parameters, self.readings)
 
     def __call__(self, normals: np.ndarray, blur: np.ndarray | float) -> State:
         member = Member(self, normals, blur)
-        given, count, runs = member.given, self.data.size, member.runs
+        given, runs, (count, outputs) = member.given, member.runs, self.targets.shape
         pull, half, whitening = given.dual / given.amplitude, given.half_slope(), given.whitening
-        slopes = runs.slopes(np.add(half, half.T, order="C"), -pull) | {"link": pull * member.by_link - member.scores}
-        gradient = member.pullback({name: each.sum(axis=0)[None] for name, each in slopes.items()})[:, 0] + normals
+        slopes = runs.slopes(np.add(half, half.T, order="C"), -pull[:, 0])
+        slopes["link"] = (pull * member.by_link - member.scores) / outputs
+        gradient = member.pullback({name: each.sum(axis=0)[None] for name, each in slopes.items()})[:, 0]
 
         def curvature(rng: np.random.Generator) -> np.ndarray:
             """Gauss-Newton's, for how the runs move against a function drawn from the process."""
-            deviation, white = given.amplitude**0.5, rng.standard_normal(count)
-            slopes = runs.slopes(np.repeat((white @ whitening)[:, None], count, axis=1), np.full(count, 1 / deviation))
-            jacobian = member.pullback(slopes | {"link": -member.by_link / deviation}) @ whitening.T
+            deviations, white = given.amplitude**0.5, rng.standard_normal(count)
+            weights = np.repeat((white @ whitening)[:, None], count, axis=1)
+            slopes = runs.slopes(weights, np.full(count, 1 / deviations[0]))
+            # With random signs, the outputs' links do not seem to act together.
+            slopes["link"] = -member.by_link / deviations * np.sign(np.resize(white * white[0], outputs)) / outputs**0.5
+            jacobian = member.pullback(slopes) @ whitening.T
             # The amplitude follows the parameters, and takes up any change of scale.
             jacobian -= np.outer(jacobian @ white, white / (white @ white))
-            return jacobian @ jacobian.T + np.eye(len(normals))
+            return self.voices * jacobian @ jacobian.T + np.eye(len(normals))
 
         def wanted_blur() -> np.ndarray:
             """A part of the runs that is fitted far more exactly than the rest must not outweigh it."""
             misses = given.left_out * np.exp(-runs.parameters["link"] * member.scores)
-            kinds = self.data.readings.is_slope.astype(int)
-            squares = np.bincount(kinds, misses**2) / np.bincount(kinds)
+            kinds = self.readings.is_slope.astype(int)
+            squares = np.array([np.bincount(kinds, each**2) / np.bincount(kinds) for each in misses.T]).T
             return tuning.NEGLIGIBLE / 2 * np.minimum(np.sqrt(squares), 1)[kinds]
 
-        cost = given.cost - runs.parameters["link"] * member.scores.sum() + normals @ normals / 2
+        cost = given.cost - np.mean(runs.parameters["link"] * member.scores.sum(axis=0))
+        cost, gradient = self.voices * cost + normals @ normals / 2, self.voices * gradient + normals
         return State(normals, float(cost), gradient, curvature, wanted_blur)

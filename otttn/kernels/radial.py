@@ -62,10 +62,10 @@ def _exponentials(exponent: Any, decay: float) -> tuple[Any, Any, Any, Any]:
 
 @kernel
 def sum_radial(points: np.ndarray, centres: np.ndarray, decay: float, weights: np.ndarray) -> np.ndarray:
-    """At blocks of points, the weighted total over the centres. An exponent is a point times a centre."""
-    totals = np.empty((len(points), 1, LANES))
+    """At blocks of points, the total over the centres for each column of weights. An exponent is a point times one."""
+    totals = np.zeros((len(points), weights.shape[1], LANES))
     for block in range(len(points)):
-        start, total = address_of(points[block]), fill(0.0)
+        start, out = address_of(points[block]), address_of(totals[block])
         # Each sum is a long chain of dependent products, so two go side by side.
         for one in range(0, len(centres), 2):
             other = min(one + 1, len(centres) - 1)
@@ -76,8 +76,10 @@ def sum_radial(points: np.ndarray, centres: np.ndarray, decay: float, weights: n
                 second += coordinates * centres[other, axis]
             a, b, c, d = _exponentials(first, decay)
             e, f, g, h = _exponentials(second, decay)
-            total += (a + b + c + d) * weights[one] + (e + f + g + h) * (weights[other] * (other - one))
-        store(address_of(totals[block]), total)
+            first, second = a + b + c + d, (e + f + g + h) * float(other - one)
+            for column in range(weights.shape[1]):
+                place = out + column * ROW
+                store(place, load(place) + first * weights[one, column] + second * weights[other, column])
     return totals
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -13,13 +14,16 @@ from otttn.bases.law import InputLaw
 from otttn.inference import tuning
 from otttn.inference.data import Data, rms
 from otttn.inference.discord import Discord
-from otttn.inference.evidence import Evidence
+from otttn.inference.ensemble import fit_ensemble
 from otttn.inference.probes import probes_of
 from otttn.learning.alternating.algorithm import LearningOptions, imposed_ranks, learn_by_sweeps, padded
+from otttn.learning.combining import joined
+from otttn.learning.copying import copied
 from otttn.learning.guiding import guided
 from otttn.learning.many_inputs import are_too_many, on_all_inputs, relevant_inputs
-from otttn.learning.many_outputs import by_components, joined
+from otttn.learning.many_outputs import ManyOutputs
 from otttn.learning.menus import Menu, menus_for
+from otttn.learning.mixing import Ingredient, Mixture
 from otttn.learning.problem import Problem
 from otttn.learning.records import Outcome, Record, Report
 from otttn.learning.refining import Refined
@@ -35,8 +39,6 @@ from otttn.network.gauge import rounded
 class Learner:
     """It remembers its best networks, so that after more runs it can go on from them."""
 
-    most_separate_outputs: float = tuning.MOST_SEPARATE_OUTPUTS
-
     def __init__(self, law: InputLaw, constraints: Constraints, rng: np.random.Generator, report: Report) -> None:
         self._law, self._constraints, self._rng, self._listener = law, constraints, rng, report
         self._probes = Data.at(np.empty((0, law.dimension)))
@@ -44,9 +46,10 @@ class Learner:
         self._history: list[Record] = []
         self.heads: dict[int, list[Refined]] = {}
         self.is_led_by_heads = False
+        self._done: Callable[[], float] = float
 
     def _report(self, record: Record) -> None:
-        self._history.append(record)
+        self._history.append(record := replace(record, done=self._done()))
         self._listener(record)
 
     def fit(self, data: Data, validation: Data | None = None, effort: float = 1.0, fresh: bool = True) -> Outcome:
@@ -61,28 +64,62 @@ class Learner:
         if constraints.leaves_structure_free and (table := tabulated(data, law)):
             self._report(Record("table", table.tensor.storage, 0.0, 0.0, len(data)))
             return Outcome(table, np.zeros(outputs), self._history, "automatic", measured=True)
-        evidence: list[Evidence] = []
-        if outputs > self.most_separate_outputs:
-            learn = partial(self._one_output, effort=effort / 2, fresh=True)
-            function, errors = by_components(data, validation, law, constraints.tolerance, learn)
+        if outputs > 1:
+            outcome = self._of_all(self._mixture(data, validation, effort, fresh), validation)
         else:
-            fits = [
-                self._one_output(k, data.column(k), validation and validation.column(k), effort, fresh)
-                for k in range(outputs)
-            ]
-            errors, evidence = np.array([fit.error for fit in fits]), [fit.evidence for fit in fits]
-            function = joined([fit.function for fit in fits], errors, law)
-            errors = np.hypot(
-                errors, [self._gaps(function.marginal([k]), fit.function)[0] for k, fit in enumerate(fits)]
-            )
-        outcome = Outcome(function, errors, self._history, "automatic", evidence, validation is not None)
+            best, is_measured = self._one_output(0, data.column(0), validation, effort, fresh), validation is not None
+            errors = np.array([best.error])
+            outcome = Outcome(best.function, errors, self._history, "automatic", [best.evidence], is_measured)
         if constraints.ranks is not None:
             return self._at_imposed_ranks(data, validation, outcome)
-        if max(function.tensor.ranks[:-1], default=1) > (constraints.maximum_rank or np.inf):
+        if max((function := outcome.function).tensor.ranks[:-1], default=1) > (constraints.maximum_rank or np.inf):
             return self._moved(
                 outcome, replace(function, tensor=rounded(function.tensor, 0.0, constraints.maximum_rank))
             )
         return outcome
+
+    def _goals(self, data: Data) -> np.ndarray:
+        goal = max(self._constraints.tolerance or tuning.ENOUGH, tuning.FINEST)
+        return np.maximum(np.full(data.y.shape[1], goal), data.rounding / tuning.MINOR)
+
+    def _alone(self, data: Data, validation: Data | None, effort: float, fresh: bool, output: int) -> Ingredient:
+        own = data.column(output)
+        best = self._one_output(output, own, validation and validation.column(output), effort, fresh)
+        return Ingredient(best.function, [best], own, output)
+
+    def _together(self, effort: float, data: Data) -> Ingredient:
+        problem, self.is_led_by_heads = self._search(data.column(0), None, effort).problem, False
+        ensemble = fit_ensemble(self._law.marginals, data, self._probes, effort, self._rng)
+        copy = copied(replace(problem, data=data), ensemble, self._rng)
+        training, error = rms(data.errors(copy.function)), rms(np.array([fit.error for fit in copy.fits]))
+        self._report(Record("shared", copy.function.tensor.storage, training, error, len(data)))
+        return Ingredient(copy.function, copy.fits, data)
+
+    def _mixture(self, data: Data, validation: Data | None, effort: float, fresh: bool) -> Mixture:
+        """Slopes and guides are each output's own, and a process can take only so many runs and inputs."""
+        alone = partial(self._alone, data, validation, effort, fresh)
+        is_plain = data.slopes is None and not data.guides and not are_too_many(data)
+        is_small = len(data) <= 2 * tuning.LARGEST_MATRIX and self._law.dimension <= tuning.MOST_PROCESS_INPUTS
+        can_share = is_plain and is_small and len(data) > tuning.FEW
+        work = ManyOutputs(
+            data, self._law, self._goals(data), alone, partial(self._together, effort) if can_share else None
+        )
+        self._done = lambda: work.done
+        mixture, self._done = work.run(), float
+        return mixture if mixture.ingredients else Mixture(data, [alone(0)])
+
+    def _of_all(self, mixture: Mixture, validation: Data | None) -> Outcome:
+        """The one network of a mixture. What joining its ingredients loses adds to the errors."""
+        parts, weights = [each.function for each in mixture.ingredients], mixture.weights
+        errors = [np.array([fit.error for fit in each.fits]) for each in mixture.ingredients]
+        whole = joined(parts, errors, self._law.marginals)
+        losses = whole(self._probes.x) - np.hstack([part(self._probes.x) for part in parts])
+        root = np.linalg.qr(losses * np.sqrt(self._probes.weights / len(losses))[:, None], mode="r")
+        mixed = whole.tensor.layered if self._constraints.leaves_structure_free else whole.tensor.map_outputs
+        function = TensorFunction.of(mixed(weights), whole.bases, mixture.offsets + whole.offset @ weights)
+        scores = np.hypot(mixture.errors, np.linalg.norm(root @ weights, axis=0))
+        scores = scores if validation is None else validation.errors(function)
+        return Outcome(function, scores, self._history, "automatic", mixture.evidence, validation is not None)
 
     def _gaps(self, first: TensorFunction, second: TensorFunction) -> np.ndarray:
         return np.sqrt(self._probes.mean((first(self._probes.x) - second(self._probes.x)) ** 2))
@@ -94,9 +131,8 @@ class Learner:
         return replace(outcome, function=function, errors=np.hypot(outcome.errors, gaps), evidence=evidence)
 
     def _search(self, data: Data, validation: Data | None, effort: float) -> Search:
-        ranks, tolerance = self._constraints.ranks, self._constraints.tolerance
+        ranks, goal = self._constraints.ranks, float(self._goals(data).max())
         constraints = replace(self._constraints, maximum_rank=max(ranks)) if ranks else self._constraints
-        goal = max(tolerance or tuning.ENOUGH, tuning.FINEST, data.floor / tuning.MINOR)
         columns = self._law.stratified(tuning.SMALL_MATRIX, self._rng)
         problem = Problem(data, self._law, self._menus, constraints, goal, self._probes, columns, validation, effort)
         return Search(problem, self._rng, self._report)

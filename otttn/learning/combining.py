@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import scipy.linalg
@@ -11,6 +12,7 @@ from otttn.bases.basis import Basis, weighted_values
 from otttn.bases.measure import Measure
 from otttn.inference import tuning
 from otttn.linear.factorisations import svd
+from otttn.linear.precision import ROUNDING
 from otttn.network.algebra import stacked
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import input_spectra, rounded
@@ -50,12 +52,15 @@ def _common_basis(
     u, values, vt = svd(table @ varying)
     kept = values > max(error, tuning.NEGLIGIBLE * tuning.FINEST)
     mixing = np.hstack([embedding[:, :1], embedding @ varying @ (vt[kept].T / values[kept])])
-    common = np.hstack([table[:, :1], u[:, kept]])
-    return Basis(pieces, mixing), [common.T @ table for table in tables]
+    # The faintest functions are not quite free of the constant, and must take no part of a large mean.
+    maps = [scipy.linalg.block_diag(1.0, u[:, kept].T @ table[:, 1:]) for table in tables]
+    return Basis(pieces, mixing), maps
 
 
-def side_by_side(functions: Sequence[TensorFunction], measures: Sequence[Measure], error: float) -> TensorFunction:
-    """One network with the outputs of them all, on the tree of the largest; each step may drop `error`."""
+def _aligned(
+    functions: Sequence[TensorFunction], measures: Sequence[Measure], error: float
+) -> tuple[list[Tensor], Sequence[Basis]]:
+    """Their tensors on common bases, and on the tree of the largest; each step may drop `error`."""
     largest = max((function.tensor for function in functions), key=lambda tensor: tensor.storage)
     tree = largest.tree if all(f.tensor.tree == largest.tree for f in functions) else binarised(largest).tree
     spectra = [input_spectra(function.tensor) for function in functions]
@@ -69,14 +74,37 @@ def side_by_side(functions: Sequence[TensorFunction], measures: Sequence[Measure
         on_tree(function.tensor, tree, error).map_inputs({index: each[k] for index, each in enumerate(maps)})
         for k, function in enumerate(functions)
     ]
+    return tensors, bases
+
+
+def joined(
+    functions: Sequence[TensorFunction], errors: Sequence[np.ndarray], measures: Sequence[Measure]
+) -> TensorFunction:
+    """Each output moves by a negligible share of its own error, so that an exact one does not swell the others."""
+    if len(functions) == 1:
+        return functions[0]
+    # A constant loses nothing at any cut.
+    errors = [np.where(own > 0, own, 1.0) for own in errors]
+    cuts = [tuning.NEGLIGIBLE * np.maximum(own, ROUNDING) * len(own) ** 0.5 for own in errors]
+    cut = min(own.min() for own in cuts)
+    factors = [np.minimum(own / cut, 1 / tuning.FINEST) for own in cuts]
+    # A common basis resolves only so much, so outputs are shrunk less for it.
+    milder = [np.maximum(own / max(cut, tuning.FINEST), 1) for own in cuts]
+    shrunk = [replace(each, tensor=each.tensor.scaled(1 / own)) for each, own in zip(functions, milder)]
+    tensors, bases = _aligned(shrunk, measures, tuning.MINOR * cut / np.sqrt(len(measures)))
+    whole, *others = [tensor.scaled(mild / own) for tensor, mild, own in zip(tensors, milder, factors)]
+    # One at a time, the ranks never add up over them all.
+    for other in others:
+        whole = rounded(stacked([whole, other]), cut / np.sqrt(len(others)))
     offsets, scales = zip(*((function.offset, function.scale) for function in functions))
-    return TensorFunction(stacked(tensors), bases, np.concatenate(offsets), np.concatenate(scales))
+    return TensorFunction(whole.scaled(np.concatenate(factors)), bases, np.concatenate(offsets), np.concatenate(scales))
 
 
 def weighted_sum(
     functions: Sequence[TensorFunction], weights: np.ndarray, measures: Sequence[Measure], error: float
 ) -> TensorFunction:
     """Of functions with one output, to within a minor share of the error."""
-    joined = side_by_side(functions, measures, tuning.INVISIBLE * error)
-    tensor = rounded(joined.tensor.map_outputs((weights * joined.scale)[:, None]), tuning.MINOR / 2 * error)
-    return TensorFunction.of(tensor, joined.bases, weights @ joined.offset)
+    tensors, bases = _aligned(functions, measures, tuning.INVISIBLE * error)
+    offsets, scales = np.hstack([(function.offset, function.scale) for function in functions])
+    tensor = rounded(stacked(tensors).map_outputs((weights * scales)[:, None]), tuning.MINOR / 2 * error)
+    return TensorFunction.of(tensor, bases, weights @ offsets)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -21,15 +21,16 @@ from otttn.learning.problem import Problem
 from otttn.learning.scoring import Candidate, candidate_of, score
 from otttn.linear.precision import TINY
 from otttn.network.constraints import Constraints
+from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
 
 class Original(Protocol):
-    """A function to copy, with its inputs from the one that matters most, and the arithmetic of one value."""
+    """A function to copy, with its inputs from the one that matters most, and the arithmetic at one point."""
 
     @property
-    def evidence(self) -> Evidence: ...
+    def evidence(self) -> Sequence[Evidence]: ...
 
     @property
     def order(self) -> list[int]: ...
@@ -54,31 +55,52 @@ def _through_misses(probes: Data, misses: np.ndarray, count: int, rng: np.random
     return Data.at(probes.x[rows], (probes.weights / (chances + TINY))[rows])
 
 
-def copied(problem: Problem, original: Original, rng: np.random.Generator) -> tuple[Candidate, Sequence[Shape]]:
+@dataclass(frozen=True, eq=False)
+class Copy:
+    """One network, and each of its outputs as a candidate."""
+
+    function: TensorFunction
+    fits: Sequence[Candidate]
+    shapes: Sequence[Shape]
+
+
+def copied(problem: Problem, original: Original, rng: np.random.Generator) -> Copy:
     """By a pass of HOPCA at half the rank. Unless its gap is minor, a second learns from it its series and its misses.
 
-    A pass takes a few values for every coefficient, so dear ones limit the rank, and so does a poor fit.
+    A pass takes a few values for every coefficient, so dear ones limit the rank, and so does a poor fit. Several
+    outputs need more rank, and fewer slices.
     """
     affordable = round(np.cbrt(tuning.MOST_WORK / (tuning.COPY_SLICES * original.cost * problem.law.dimension)))
-    evidence, probes = original.evidence, problem.probes
-    level, values = min(score(problem, evidence), tuning.MARGIN * rms(evidence.left_out)), original(probes.x)
-    most = round(min(tuning.HIGHEST_COPIED_RANK, affordable, 1 + tuning.FEW / (level + TINY)))
-    error = max(tuning.NEGLIGIBLE * tuning.MARGIN * level, tuning.FINEST)
+    evidence, probes, values = original.evidence, problem.probes, original(problem.probes.x)
+    parts = [replace(problem, data=problem.data.column(output)) for output in range(len(evidence))]
+    levels = np.array([min(score(*own), tuning.MARGIN * rms(own[1].left_out)) for own in zip(parts, evidence)]) + TINY
+    level, breadth = float(np.median(levels)), np.cbrt(min(len(levels), tuning.FEW))
+    most = round(breadth * min(tuning.HIGHEST_COPIED_RANK, affordable, 1 + tuning.FEW / level))
+    error, factor = max(tuning.NEGLIGIBLE * tuning.MARGIN * level, tuning.FINEST), tuning.COPY_SLICES / breadth
+    # Where rank is short, an easy output must not take it all.
+    scale = np.maximum(levels / level, tuning.MINOR) * len(levels) ** 0.5
     shapes = problem.shapes(wide_physical_coordinate)
     tree = problem.constraints.fixed_tree or Tree.balanced(original.order)
 
-    def passed(shapes: Sequence[Shape], rank: int, slices: Data, fewest: int) -> tuple[Candidate, Tensor]:
+    def passed(shapes: Sequence[Shape], rank: int, slices: Data, fewest: int) -> tuple[Copy, Tensor]:
         constraints = Constraints(problem.bases(shapes), error, tree, False, None, min(rank, problem.highest_rank))
-        options = HopcaOptions(tuning.COPY_SLICES, fewest_slices=fewest)
-        steps = OversampledHopca(problem.law, constraints, options, slices.x, slices.weights, rng).steps()
-        network = completed(steps, lambda x: original(x)[:, None])
-        tensor = network.tensor.scaled(network.scale)
-        return candidate_of(problem, "process", tensor, shapes, 0.0, evidence, values), tensor
+        options = HopcaOptions(factor, fewest_slices=fewest)
+        steps = OversampledHopca(problem.law, constraints, options, slices.x, slices.weights, scale, rng).steps()
+        network = completed(steps, original)
+        tensor = network.tensor.scaled(scale)
+        fits = [
+            candidate_of(part, "process", tensor.map_outputs(unit[:, None]), shapes, 0.0, own, exact)
+            for part, unit, own, exact in zip(parts, np.eye(len(parts)), evidence, values.T)
+        ]
+        sizes = np.max([fit.function.tensor.sizes for fit in fits], axis=0).tolist()
+        return Copy(TensorFunction.of(tensor.resized(sizes), network.bases), fits, shapes), network.tensor
 
-    first, tensor = passed(shapes, most // 2 + 1, Data.at(problem.columns), most)
-    if first.evidence.gap < tuning.MINOR * tuning.MARGIN * level:
-        return first, shapes
-    longer = _lengthened(problem, shapes, tensor, error)
-    count = most * tuning.COPY_SLICES
-    second = passed(longer, most, _through_misses(probes, (first.values - values) ** 2, count, rng), count)[0]
-    return (second, longer) if second.own < first.own else (first, shapes)
+    first, tensor = passed(shapes, most // 2 + 1, Data.at(problem.columns), round(most / breadth))
+    if rms(np.array([fit.evidence.gap for fit in first.fits]) / levels) < tuning.MINOR * tuning.MARGIN:
+        return first
+    misses = np.sum(((np.column_stack([fit.values for fit in first.fits]) - values) / scale) ** 2, axis=1)
+    count = round(most * factor)
+    second = passed(
+        _lengthened(problem, shapes, tensor, error), most, _through_misses(probes, misses, count, rng), count
+    )[0]
+    return min(first, second, key=lambda copy: rms(np.array([fit.own for fit in copy.fits]) / scale))

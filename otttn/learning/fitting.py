@@ -18,6 +18,7 @@ from otttn.inference.data import Data, rms
 from otttn.inference.discord import check_sizes
 from otttn.inference.ensemble import best_ensemble
 from otttn.inference.evidence import Evidence
+from otttn.inference.kinship import spaced
 from otttn.inference.posterior import Posterior
 from otttn.inference.preparation import Prepared, prepared
 from otttn.inference.scatter import is_worth_refitting, wanted_noises, with_noise
@@ -71,8 +72,8 @@ def concluded(outcome: Outcome, runs: Prepared, law: InputLaw, rng: np.random.Ge
 
 def _check_slopes(data: Data, law: InputLaw, rng: np.random.Generator) -> None:
     """The default learner's process does so as it goes."""
-    for output in range(min(data.y.shape[1], tuning.MOST_SEPARATE_OUTPUTS)):
-        if (own := data.column(output)).slopes is not None and law.dimension <= 2 * tuning.MOST_INPUTS_SEARCHED:
+    for output in spaced(data.y.shape[1], tuning.FEW):
+        if (own := data.column(output)).slopes is not None and law.dimension <= tuning.MOST_PROCESS_INPUTS:
             first = own.shuffled(rng).first(2 * tuning.SMALL_MATRIX)
             best_ensemble(law.marginals, first, Data.at(first.x), tuning.MINOR, rng)
 

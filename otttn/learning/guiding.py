@@ -29,13 +29,13 @@ def guided(problem: Problem, alone: Candidate, rng: np.random.Generator) -> Cand
     """The fit to the dear runs `alone` stands, unless the guides help."""
     data, marginals = problem.data, problem.law.marginals
     ensemble = best_ensemble(marginals, data.rows(slice(tuning.LARGEST_MATRIX)), problem.probes, problem.effort, rng)
-    inherited = np.sqrt(ensemble.evidence.reliances @ np.concatenate([guide.doubts for guide in data.guides]))
+    inherited = np.sqrt(ensemble.evidence[0].reliances @ np.concatenate([guide.doubts for guide in data.guides]))
     # Few runs score a fit roughly. So guides that follow the output have the benefit of the doubt, and others do not.
     followed = 1 - np.var(problem.y - data.line_in_guides(data.x)) / (np.var(problem.y) + TINY)
     bar = (0.5 + followed * (tuning.MARGIN - 0.5)) * alone.error
-    if problem.validation is None and np.hypot(score(problem, ensemble.evidence), inherited) > bar:
+    if problem.validation is None and np.hypot(score(problem, ensemble.evidence[0]), inherited) > bar:
         return alone
-    copy = copied(problem, ensemble, rng)[0]
+    copy = copied(problem, ensemble, rng).fits[0]
     own, gap = float(np.hypot(copy.own, inherited)), float(np.hypot(copy.evidence.gap, inherited))
     evidence, error = replace(copy.evidence, gap=gap), own if problem.validation is None else copy.error
     best = replace(copy, origin="guided", evidence=evidence, own=own, error=error)

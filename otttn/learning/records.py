@@ -14,13 +14,17 @@ from otttn.network.function import TensorFunction
 
 @dataclass(frozen=True)
 class Record:
-    """What is remembered of a candidate: errors are RMS over the outputs, in units of their deviations."""
+    """What is remembered of a candidate: errors are RMS over the outputs, in units of their deviations.
+
+    Of the work on several outputs, about the share `done` came before it.
+    """
 
     origin: str
     complexity: int
     training_error: float
     error: float
     runs: int
+    done: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,13 +51,15 @@ class TensorFunction:
 
     def marginal(self, outputs: Sequence[int]) -> TensorFunction:
         chosen = list(outputs)
-        tensor = Tensor(self.tensor.tree, [*self.tensor.cores[:-1], self.tensor.cores[-1][..., chosen]])
+        tensor = self.tensor.with_root(self.tensor.cores[-1][..., chosen])
         return replace(self, tensor=tensor, offset=self.offset[chosen], scale=self.scale[chosen])
 
     def narrowed(self) -> tuple[TensorFunction, np.ndarray]:
         """The few functions that span the outputs, and the matrix from them to the outputs before scale and offset."""
         tensor, mixing = self.tensor, np.eye(min(self.tensor.outputs, _MANY_OUTPUTS))
-        if tensor.outputs > _MANY_OUTPUTS:
+        if tensor.has_layer:
+            tensor, mixing = tensor.below_layer, tensor.cores[-1]
+        elif tensor.outputs > _MANY_OUTPUTS:
             root = tensor.cores[-1]
             u, values, vt = svd(np.ascontiguousarray(root.reshape(-1, tensor.outputs)))
             rank = max(1, int(np.count_nonzero(values > 1e-14 * values[0])))
@@ -71,7 +73,7 @@ class TensorFunction:
         if self.tensor.outputs <= _MANY_OUTPUTS:
             return None
         narrow, mixing = self.narrowed()
-        return (narrow, mixing * self.scale) if 2 * len(mixing) <= self.tensor.outputs else None
+        return (narrow, np.ascontiguousarray(mixing * self.scale)) if 2 * len(mixing) <= self.tensor.outputs else None
 
     @cached_property
     def _uncut(self) -> TensorFunction:

@@ -80,7 +80,29 @@ class Tensor:
 
     def map_outputs(self, matrix: np.ndarray) -> Tensor:
         """The tensor whose outputs are these outputs times the matrix."""
-        return Tensor(self.tree, [*self.cores[:-1], self.cores[-1] @ matrix])
+        return self.with_root(self.cores[-1] @ matrix)
+
+    def with_root(self, root: np.ndarray) -> Tensor:
+        """A layer is merged into the core below once that takes no more room."""
+        if self.has_layer and root.shape[1] <= root.shape[0]:
+            return self.below_layer.map_outputs(root)
+        return Tensor(self.tree, [*self.cores[:-1], root])
+
+    @property
+    def has_layer(self) -> bool:
+        """Whether the root is only a matrix from a few functions to many outputs."""
+        return len(self.tree) > 1 and self.tree.children[-1] == (self.tree.dimension + len(self.tree) - 2,)
+
+    @property
+    def below_layer(self) -> Tensor:
+        return Tensor(Tree(self.tree.dimension, self.tree.children[:-1]), self.cores[:-1]) if self.has_layer else self
+
+    def layered(self, matrix: np.ndarray) -> Tensor:
+        """As `map_outputs`, with the matrix as a new root if that saves much room."""
+        if matrix.shape[1] <= 2 * len(matrix):
+            return self.map_outputs(matrix)
+        children = (*self.tree.children, (self.tree.dimension + self.tree.root,))
+        return Tensor(Tree(self.tree.dimension, children), [*self.cores, matrix])
 
     def scaled(self, factor: float | np.ndarray) -> Tensor:
         return Tensor(self.tree, [*self.cores[:-1], self.cores[-1] * factor])

@@ -95,4 +95,13 @@ def classifier(x, answers, is_anisotropic):
     return lambda points: model.predict(scaler.transform(points))
 
 
+def on_components(peer, distribution, x, y, most=30):
+    """A peer on each principal component, but those with under 1e-10 of the first's variance."""
+    mean = y.mean(axis=0)
+    _, sizes, axes = np.linalg.svd(y - mean, full_matrices=False)
+    axes = axes[sizes > 1e-5 * sizes[0]][:most]
+    parts = [peer(distribution, x, column) for column in axes @ (y - mean).T]
+    return lambda points: mean + np.column_stack([np.ravel(part(points)) for part in parts]) @ axes
+
+
 PEERS = {"sparse chaos": chaos, "squared exponential": kriging, "Matern": partial(kriging, smoothness=2.5)}

@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 import openturns as ot
+from field_solvers import diffusion
 from problems import Problem, cube, henon_heiles
 from solvers import field_modes
 
@@ -33,6 +34,9 @@ def rod():
 
 CASES = {
     "200 x 50, gradients": (rod(), 200, None),
+    "300 x 50, one node": (Problem(ot.Normal(50), lambda x: diffusion().formula(x)[:, 37]), 300, None),
+    "300 x 50, 101 nodes": (diffusion(), 300, None),
+    "300 x 50, 10,000 nodes": (diffusion(nodes=10_000), 300, None),
     "10,000 x 10": (smooth(), 10_000, None),
     "100,000 x 10": (smooth(), 100_000, None),
     "100,000 x 10, noisy": (smooth(0.05), 100_000, None),
@@ -53,7 +57,10 @@ def measure(name):
     algorithm.run()
     seconds, result = time.perf_counter() - start, algorithm.getResult()
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"{name:24}{seconds:6.1f} s {memory:5.2f} GB  error {problem.error(result.predict):.1e}", flush=True)
+    x = problem.sample(2000, 1)[0]
+    y = problem.formula(x).reshape(len(x), -1)
+    error = np.sqrt(np.mean((result.predict(x) - y) ** 2) / y.var(axis=0).mean())
+    print(f"{name:24}{seconds:6.1f} s {memory:5.2f} GB  error {error:.1e}", flush=True)
 
 
 if __name__ == "__main__":

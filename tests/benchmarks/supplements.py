@@ -7,6 +7,7 @@ that nothing was tuned on. A number is the seed.
 import sys
 import time
 import warnings
+from functools import partial
 from multiprocessing import Pool
 
 import numpy as np
@@ -147,16 +148,22 @@ def builders(mode):
 
 def measure(mode, name):
     build = builders(mode)[name]
-    figures = MODES[mode](fine_and_coarse(build) if "fidelities" in mode else build(), np.random.default_rng(SEED))
-    print(f"{name:15}", "  ".join(f"{key} {value:.3g}" for key, value in figures.items()), flush=True)
-    return figures
+    return name, MODES[mode](fine_and_coarse(build) if "fidelities" in mode else build(), np.random.default_rng(SEED))
+
+
+def summarise(named_rows):
+    """Each row as it comes, then the means: plain for shares that hold, else geometric."""
+    rows = []
+    for name, figures in named_rows:
+        print(f"{name:15}", "  ".join(f"{key} {value:.3g}" for key, value in figures.items()), flush=True)
+        rows.append(figures)
+    for key in rows[0]:
+        values = np.array([row[key] for row in rows])
+        mean = values.mean() if "hold" in key else np.exp(np.log(values).mean())
+        print(f"{key}: {mean:.3g}, from {values.min():.3g} to {values.max():.3g}")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with threadpool_limits(1), Pool() as pool:
-        rows = pool.starmap(measure, [(sys.argv[1], name) for name in builders(sys.argv[1])], 1)
-    for key in rows[0]:
-        values = np.array([row[key] for row in rows])
-        mean = values.mean() if "hold" in key else np.exp(np.log(values).mean())
-        print(f"{key}: {mean:.3g}, from {values.min():.3g} to {values.max():.3g}")
+        summarise(pool.imap(partial(measure, sys.argv[1]), builders(sys.argv[1])))

@@ -6,7 +6,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,7 @@ class Opening:
     seed: int
     input_names: list[str] | None
     output_names: list[str] | None
+    mesh: list[Any] | None
     warnings: list[str]
 
 
@@ -131,7 +132,11 @@ class Journal:
             # Readers then never hold up a write.
             connection.execute("PRAGMA journal_mode = WAL")
         return Opening(
-            seed, recorded.get("told inputs"), recorded.get("output names", recorded.get("told outputs")), reasons
+            seed,
+            recorded.get("told inputs"),
+            recorded.get("output names", recorded.get("told outputs")),
+            recorded.get("told mesh"),
+            reasons,
         )
 
     def read(self, runs: Runs) -> None:
@@ -146,12 +151,11 @@ class Journal:
         for x, y in margins:
             runs.put(x, Run(_floats(x), 0, TOLD, np.full(recorded["numbers of outputs"], np.nan), values=_floats(y)))
         for key, batch, purpose, x, y, cause, gradient in (row for row in rows if level_of(row[0]) < len(runs.costs)):
-            is_news = key not in runs.values or (gradient is not None and runs.table[key].gradient is None)
+            run = Run(point_of(x or key), batch, purpose, cause=cause or "")
+            run = run if y is None else run.ended(_floats(y + (gradient or b"")).reshape(-1, len(_floats(y))))
+            is_news = key not in runs.values or run.known_slopes > runs.table[key].known_slopes
             if key not in runs.table or (y is not None and is_news and key not in runs.unsaved):
-                run = Run(point_of(x or key), batch, purpose, None if y is None else _floats(y), cause or "")
-                runs.put(
-                    key, run if gradient is None else replace(run, gradient=_floats(gradient).reshape(len(run.x), -1))
-                )
+                runs.put(key, run)
                 del runs.unsaved[key]
 
     def write(self, rows: Iterable[tuple[bytes, Run]], patience: float = PATIENCE) -> None:

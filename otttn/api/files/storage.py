@@ -23,7 +23,7 @@ from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 Arrays = dict[str, np.ndarray]
 Header = dict[str, Any]
@@ -158,7 +158,12 @@ def _upgrade_from_version_3(header: Header, arrays: Arrays) -> None:
             arrays[f"source{k}"] = np.pad(arrays[f"source{k}"], [(0, 0), (0, 1)], constant_values=1)
 
 
-_UPGRADES = [_upgrade_from_version_1, _upgrade_from_version_2, _upgrade_from_version_3]
+def _upgrade_from_version_4(header: Header, arrays: Arrays) -> None:
+    """It had no fields or labels, and did not say whether its distribution was estimated."""
+    header |= {"mesh": None, "input mesh": None, "labels": [], "stated": False, "fitted": None}
+
+
+_UPGRADES = [_upgrade_from_version_1, _upgrade_from_version_2, _upgrade_from_version_3, _upgrade_from_version_4]
 
 
 def unpacked(data: bytes, source: str, build: Callable[[TensorFunction, Header, Arrays], Content]) -> Content:

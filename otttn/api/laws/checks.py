@@ -16,17 +16,18 @@ from otttn.api.laws.marginals import cdf_of
 from otttn.api.pictures.display import listed
 from otttn.bases.law import InputLaw
 from otttn.bases.measure import Measure
+from otttn.inference.preparation import is_flat
 
 _FALSE_ALARMS = 1e-5
 _MOST_ROWS = 20_000
 
 
-def _slack(measure: Measure, x: np.ndarray) -> np.ndarray:
+def slack(measure: Measure, x: np.ndarray) -> np.ndarray:
     """What rounding to single precision, or to the few digits of a text file, may have moved a value by."""
     return 1e-3 * measure.spread * (measure.lower < measure.upper) + 1e-5 * np.abs(x)
 
 
-def _nearest_atoms(measure: Measure, x: np.ndarray) -> np.ndarray:
+def nearest_atoms(measure: Measure, x: np.ndarray) -> np.ndarray:
     atoms = measure.rule()[0]
     return atoms[np.searchsorted((atoms[1:] + atoms[:-1]) / 2, x)]
 
@@ -35,9 +36,9 @@ def check_support(x: np.ndarray, marginals: Sequence[Measure], names: Sequence[s
     for index, (measure, column) in enumerate(zip(marginals, x.T)):
         # No sample of an unbounded law lies mostly this far out.
         low, high = measure.quantile(np.array([1e-14, 1 - 1e-14]))
-        inside = _nearest_atoms(measure, column) if measure.is_discrete else column.clip(measure.lower, measure.upper)
-        outside = np.abs(column - inside) > _slack(measure, column)
-        remote = np.abs(column - column.clip(low, high)) > _slack(measure, column)
+        inside = nearest_atoms(measure, column) if measure.is_discrete else column.clip(measure.lower, measure.upper)
+        outside = np.abs(column - inside) > slack(measure, column)
+        remote = np.abs(column - column.clip(low, high)) > slack(measure, column)
         outside |= remote & (remote.mean() > 0.25)
         if outside.any():
             row = int(np.argmax(outside))
@@ -74,7 +75,7 @@ def _follows(
     marginal: ot.Distribution, measure: Measure, column: np.ndarray, weights: np.ndarray, size: float, tests: int
 ) -> bool:
     values, under, at, _ = _steps(column, weights)
-    values = _nearest_atoms(measure, values) if measure.is_discrete else values
+    values = nearest_atoms(measure, values) if measure.is_discrete else values
     true_at = cdf_of(marginal)(values)
     true_under = (
         cdf_of(marginal)(values - 1e-9 * measure.spread - 1e-12 * np.abs(values)) if len(measure.atoms) else true_at
@@ -142,7 +143,7 @@ def mismatches(
 
 
 def flat_outputs(y: np.ndarray, names: Sequence[str]) -> list[str]:
-    flat = [name for name, column in zip(names, y.T) if np.all(column == column[0])]
+    flat = [name for name, is_so in zip(names, is_flat(y)) if is_so]
     return [f"All {len(y)} runs gave the same value of {listed(flat)}; it may still vary where none was made."] * bool(
         flat
     )

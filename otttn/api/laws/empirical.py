@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import openturns as ot
@@ -22,11 +22,11 @@ def histogram(edges: np.ndarray, levels: np.ndarray) -> ot.Distribution:
     return ot.Histogram(float(edges[0]), ot.Point(widths), ot.Point(np.diff(levels) / widths))
 
 
-def _marginal(column: np.ndarray, weights: np.ndarray) -> ot.Distribution:
+def _marginal(column: np.ndarray, weights: np.ndarray, is_labelled: bool) -> ot.Distribution:
     """Values that keep coming back are levels; otherwise the sample's CDF is interpolated."""
     values, places = np.unique(column, return_inverse=True)
     masses = np.bincount(places, weights) / weights.sum()
-    if len(values) <= max(min(_MOST_LEVELS, len(column) // 3), 1):
+    if is_labelled or len(values) <= max(min(_MOST_LEVELS, len(column) // 3), 1):
         return ot.FiniteDiscreteDistribution(ot.Sample(values[:, None]), ot.Point(masses))
     levels = np.cumsum(masses) - masses / 2
     levels[[0, -1]] = 0.0, 1.0
@@ -35,7 +35,9 @@ def _marginal(column: np.ndarray, weights: np.ndarray) -> ot.Distribution:
     return histogram(values[kept], levels[kept])
 
 
-def empirical_distribution(x: np.ndarray, weights: np.ndarray, names: Sequence[str]) -> ot.Distribution:
+def empirical_distribution(
+    x: np.ndarray, weights: np.ndarray, names: Sequence[str], labelled: Collection[int]
+) -> ot.Distribution:
     """The inputs are taken as independent unless the sample shows otherwise."""
     x, weights = x[weights > 0], weights[weights > 0] / weights.max()
     pair, dimension = dependent_pair(x, weights, false_alarms=1e-3), x.shape[1]
@@ -48,6 +50,6 @@ def empirical_distribution(x: np.ndarray, weights: np.ndarray, names: Sequence[s
         covariance += 1e-6 * np.eye(dimension)
         correlation = np.triu(covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal())), 1)
         copula = ot.NormalCopula(ot.CorrelationMatrix(correlation + correlation.T + np.eye(dimension)))
-    distribution = ot.JointDistribution([_marginal(column, weights) for column in x.T], copula)
+    distribution = ot.JointDistribution([_marginal(own, weights, k in labelled) for k, own in enumerate(x.T)], copula)
     distribution.setDescription(list(names))
     return ot.Distribution(distribution)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import openturns as ot
@@ -11,51 +10,15 @@ import openturns as ot
 from otttn.analysis.moments import conditional_expectation
 from otttn.api.laws.marginals import measure_of
 from otttn.api.pictures.display import shortened
+from otttn.api.pictures.drawing import COLOURS, GREY, add, blank, framed, write
 from otttn.api.study import Study
 from otttn.learning.alternating.selection import penalty_path
 from otttn.learning.records import Record
 from otttn.network import gauge
 from otttn.network.tensor import Tensor
 
-_COLOURS = ["#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#17becf"]
-_GREY = "#999999"
 _MOST_BARS = 25
 _SMALLEST = 1e-16
-
-
-def _literal(text: str) -> str:
-    """Matplotlib would read a formula between two dollar signs."""
-    return text.replace("$", r"\$")
-
-
-def _graph(title: str, x_title: str, y_title: str) -> ot.Graph:
-    graph = ot.Graph()
-    graph.setTitle(_literal(title))
-    graph.setXTitle(_literal(x_title))
-    graph.setYTitle(_literal(y_title))
-    graph.setAxes(True)
-    graph.setGrid(False)
-    return graph
-
-
-def _add(graph: ot.Graph, kind: Any, x: Any, y: Any, colour: str, legend: str = "", **style: Any) -> None:
-    drawable = kind(ot.Sample(np.column_stack([x, y]).astype(float)))
-    drawable.setColor(colour)
-    # Matplotlib leaves out of a legend whatever starts with an underscore.
-    drawable.setLegend(_literal(f" {legend}" if legend.startswith("_") else legend))
-    for name, value in style.items():
-        getattr(drawable, f"set{name}")(value)
-    graph.add(drawable)
-
-
-def _write(graph: ot.Graph, x: Any, y: Any, texts: Sequence[str], place: str, size: float, **style: Any) -> None:
-    labels = [_literal(shortened(text, 24)) for text in texts]
-    _add(graph, lambda sample: ot.Text(sample, labels, place), x, y, "black", TextSize=size, **style)
-
-
-def _frame(graph: ot.Graph, low: Sequence[float], high: Sequence[float]) -> ot.Graph:
-    graph.setBoundingBox(ot.Interval(low, high))
-    return graph
 
 
 def _logarithmic(graph: ot.Graph, in_x: bool) -> ot.Graph:
@@ -65,7 +28,7 @@ def _logarithmic(graph: ot.Graph, in_x: bool) -> ot.Graph:
     (left, bottom), (right, top) = points.min(axis=0), points.max(axis=0)
     margin, side = 3 * (top / bottom) ** 0.03, 0.5 + 0.02 * (right - left)
     left, right = (left / 1.3, right * 1.3) if in_x else (left - side, right + side)
-    return _frame(graph, [left, bottom / margin], [right, top * margin])
+    return framed(graph, [left, bottom / margin], [right, top * margin])
 
 
 def tree(tensor: Tensor, names: Sequence[str]) -> ot.Graph:
@@ -77,72 +40,90 @@ def tree(tensor: Tensor, names: Sequence[str]) -> ot.Graph:
         stack += [] if edge < shape.dimension else reversed(shape.children[edge - shape.dimension])
     # The lower end of each edge: inputs in a row at the bottom, and nodes over their children.
     x, y = np.argsort(order).tolist(), [0] * shape.dimension
-    graph = _graph("Tree: ranks on the edges, numbers of basis functions at the inputs", "", "")
+    graph = blank("Tree: ranks on the edges, numbers of basis functions at the inputs", "", "")
     for edges in shape.children:
         x.append(np.mean([x[edge] for edge in edges]))
         y.append(1 + max(y[edge] for edge in edges))
         for edge in edges:
-            _add(graph, ot.Curve, [x[edge], x[edge], x[-1]], [y[edge], y[-1], y[-1]], _GREY)
+            add(graph, ot.Curve, [x[edge], x[edge], x[-1]], [y[edge], y[-1], y[-1]], GREY)
     size = float(np.clip(30 / shape.dimension, 0.45, 0.95))
-    _add(graph, ot.Cloud, x[shape.dimension :], y[shape.dimension :], _COLOURS[0], PointStyle="bullet")
+    add(graph, ot.Cloud, x[shape.dimension :], y[shape.dimension :], COLOURS[0], PointStyle="bullet")
     heights = [height + 0.5 for height in y[:-1]]
-    _write(graph, x[:-1], heights, list(map(str, tensor.sizes + tensor.ranks[:-1])), "right", size)
+    write(graph, x[:-1], heights, list(map(str, tensor.sizes + tensor.ranks[:-1])), "right", size)
     crowded = shape.dimension * max(map(len, names)) > 60
     below = [-0.03 * y[-1]] * shape.dimension
-    _write(graph, x[: shape.dimension], below, names, "bottom", size, Rotation=90.0 * crowded)
+    write(graph, x[: shape.dimension], below, names, "bottom", size, Rotation=90.0 * crowded)
     graph.setAxes(False)
-    return _frame(
+    return framed(
         graph,
         [-0.7, -(0.03 + 0.014 * min(max(map(len, names)), 24) if crowded else 0.1) * y[-1]],
         [shape.dimension - 0.3, 1.05 * y[-1]],
     )
 
 
+def notice(title: str, text: str) -> ot.Graph:
+    graph = blank(title, "", "")
+    write(graph, [0], [0], [text], "top", 1.0)
+    graph.setAxes(False)
+    return framed(graph, [-1, -1], [1, 1])
+
+
 def importances(title: str, names: Sequence[str], series: Mapping[str, tuple[np.ndarray, ...]]) -> ot.Graph:
     """Each series has values, lower bounds and upper bounds. The first one ranks the inputs."""
+    if np.isnan(next(iter(series.values()))[0]).all():
+        return notice(title, "The output is constant.")
     order = np.argsort(-next(iter(series.values()))[0], kind="stable")[:_MOST_BARS]
     more = f" ({len(order)} largest of {len(names)} inputs)" if len(order) < len(names) else ""
-    graph, rows = _graph(title, f"share of the variance{more}", "rank"), np.arange(1.0, len(order) + 1)
+    graph, rows = blank(title, f"share of the variance{more}", "rank"), np.arange(1.0, len(order) + 1)
     widest = max(float(high.max()) for _, _, high in series.values())
-    _add(graph, ot.Curve, [0, 0], [0, -len(order) - 1], _GREY, LineWidth=0.6)
+    add(graph, ot.Curve, [0, 0], [0, -len(order) - 1], GREY, LineWidth=0.6)
     for number, (legend, (values, low, high)) in enumerate(series.items()):
-        heights, colour = 0.25 * ((len(series) - 1) / 2 - number) - rows, _COLOURS[number]
+        heights, colour = 0.25 * ((len(series) - 1) / 2 - number) - rows, COLOURS[number]
         for index, height in zip(order, heights):
-            _add(graph, ot.Curve, [0, values[index]], [height, height], "#dddddd", LineWidth=0.8)
-            _add(graph, ot.Curve, [low[index], high[index]], [height, height], colour, LineWidth=2.0)
-        _add(graph, ot.Cloud, values[order], heights, colour, legend, PointStyle="bullet")
+            add(graph, ot.Curve, [0, values[index]], [height, height], "#dddddd", LineWidth=0.8)
+            add(graph, ot.Curve, [low[index], high[index]], [height, height], colour, LineWidth=2.0)
+        add(graph, ot.Cloud, values[order], heights, colour, legend, PointStyle="bullet")
     labels = [names[index] for index in order]
-    _write(graph, np.full(len(order), -0.02 * widest), -rows, labels, "left", 0.9 if len(order) < 15 else 0.7)
+    write(graph, np.full(len(order), -0.02 * widest), -rows, labels, "left", 0.9 if len(order) < 15 else 0.7)
     graph.setYTitle("")
     graph.setTickLocation(ot.GraphImplementation.TICKX)
     graph.setLegendPosition("lower right" if len(series) > 1 else "")
     margin = 0.05 + 0.021 * min(max(map(len, labels)), 24)
-    return _frame(graph, [-margin * widest, -len(order) - 0.7], [1.05 * widest, -0.3])
+    return framed(graph, [-margin * widest, -len(order) - 0.7], [1.05 * widest, -0.3])
 
 
 def main_effects(study: Study) -> ot.Graph:
-    order = np.argsort(-study.shares(0).first_order, kind="stable")[: len(_COLOURS)]
+    if study.is_constant:
+        return notice("Main effects", "The output is constant.")
+    order = np.argsort(-study.shares(0).first_order, kind="stable")[: len(COLOURS)]
     more = f" ({len(order)} largest of {len(study.input_names)})" if len(order) < len(study.input_names) else ""
-    graph = _graph(f"Main effects{more}", "probability level of the input", f"mean of {study.output_names[0]}")
+    graph = blank(f"Main effects{more}", "probability level of the input", f"mean of {study.output_names[0]}")
     levels = np.linspace(0.005, 0.995, 199)
-    for index, colour in zip(order.tolist(), _COLOURS):
-        x = measure_of(study.distribution.getMarginal(index)).quantile(levels)
-        effect = conditional_expectation(study.function, [index])(x[:, None])
-        _add(graph, ot.Curve, levels, effect, colour, shortened(study.input_names[index], 24), LineWidth=1.5)
+    for index, colour in zip(order.tolist(), COLOURS):
+        measure, effect = (
+            measure_of(study.distribution.getMarginal(index)),
+            conditional_expectation(study.expansion, [index]),
+        )
+        name, x = shortened(study.input_names[index], 24), measure.quantile(levels)
+        add(graph, ot.Curve, levels, effect(x[:, None]), colour, name, LineWidth=1.5)
+        if labels := {label: code for label, code in study.codes.get(index, {}).items() if code in measure.atoms}:
+            x = np.array(list(labels.values()))
+            write(graph, measure.level(x), effect(x[:, None]), list(labels), "top", 0.8)
     graph.setLegendPosition("upper left")
     graph.setLegendCorner([1.0, 1.0])
     return graph
 
 
 def singular_values(study: Study) -> ot.Graph:
-    graph = _graph("Singular values, one curve per edge", "number", "singular value over the output's deviation")
-    function = study.function
-    tensor = function.tensor.scaled(function.scale / study.deviations / np.sqrt(function.tensor.outputs))
+    graph = blank("Singular values, one curve per edge", "number", "singular value over the output's deviation")
+    narrow, mixing = study.expansion.narrowed()
+    mixing = mixing * study.function.scale / study.deviations / np.sqrt(mixing.shape[1])
+    tensor = narrow.tensor.map_outputs(np.linalg.qr(mixing.T)[1].T)
     spectra, legends = gauge.singular_values(tensor), ["above one input", "above a group"]
     for node, values in enumerate(spectra or [np.array([gauge.norm(tensor)])]):
         kind, points = int(not tensor.tree.is_leaf(node)), (np.arange(1, len(values) + 1), values + _SMALLEST)
-        _add(graph, ot.Curve, *points, _COLOURS[kind], LineWidth=0.7)
-        _add(graph, ot.Cloud, *points, _COLOURS[kind], legends[kind], PointStyle="bullet")
+        add(graph, ot.Curve, *points, COLOURS[kind], LineWidth=0.7)
+        add(graph, ot.Cloud, *points, COLOURS[kind], legends[kind], PointStyle="bullet")
         legends[kind] = ""
     graph.setIntegerXTick(True)
     graph.setLegendPosition("upper right")
@@ -153,14 +134,14 @@ def error_history(study: Study) -> ot.Graph:
     records = [record for record in study.history if np.isfinite(record.error)]
     by_runs = any(record.origin in ("fit", "check") for record in records)
     sizes = [record.runs if by_runs else record.complexity for record in records]
-    graph = _graph("Error of the candidates", "runs" if by_runs else "stored coefficients", "relative error")
+    graph = blank("Error of the candidates", "runs" if by_runs else "stored coefficients", "relative error")
     for legend, colour, errors in [
-        ("estimated", _COLOURS[0], [record.error for record in records]),
-        ("on the fitted runs", _GREY, [record.training_error for record in records]),
+        ("estimated", COLOURS[0], [record.error for record in records]),
+        ("on the fitted runs", GREY, [record.training_error for record in records]),
     ]:
-        _add(graph, ot.Cloud, sizes, np.clip(errors, _SMALLEST, 10), colour, legend, PointStyle="bullet")
+        add(graph, ot.Cloud, sizes, np.clip(errors, _SMALLEST, 10), colour, legend, PointStyle="bullet")
     size = len(study.x) if by_runs else study.function.tensor.storage
-    _add(graph, ot.Cloud, [size], [study.errors.max() + _SMALLEST], _COLOURS[3], "result", PointStyle="star")
+    add(graph, ot.Cloud, [size], [study.errors.max() + _SMALLEST], COLOURS[3], "result", PointStyle="star")
     graph.setLegendPosition("best")
     return _logarithmic(graph, in_x=True)
 
@@ -170,32 +151,32 @@ def slope_heuristics(records: Sequence[Record]) -> ot.Graph:
     penalties = np.array([penalty for penalty, _ in steps[1:]] or [1.0]).clip(1e-40)
     edges = np.concatenate([[penalties.min() / 10], penalties[: len(steps) - 1], [penalties.max() * 10]])
     sizes = [records[index].complexity for _, index in steps]
-    graph = _graph("Slope heuristics", "penalty per coefficient", "complexity selected")
-    _add(graph, ot.Curve, np.repeat(edges, 2)[1:-1], np.repeat(sizes, 2), _COLOURS[0], LineWidth=1.5)
+    graph = blank("Slope heuristics", "penalty per coefficient", "complexity selected")
+    add(graph, ot.Curve, np.repeat(edges, 2)[1:-1], np.repeat(sizes, 2), COLOURS[0], LineWidth=1.5)
     marks = [("largest jump", jump, "solid"), ("penalty used: twice that", 2 * jump, "dashed")]
     for legend, penalty, style in marks if jump > 0 else []:
-        _add(graph, ot.Curve, [penalty] * 2, [0, max(sizes)], _COLOURS[3], legend, LineStyle=style)
+        add(graph, ot.Curve, [penalty] * 2, [0, max(sizes)], COLOURS[3], legend, LineStyle=style)
     graph.setLogScale(ot.GraphImplementation.LOGX)
     graph.setLegendPosition("upper right")
     return graph
 
 
 def predictions(observed: np.ndarray, predicted: np.ndarray, name: str, which: str) -> ot.Graph:
-    graph = _graph(f"Predicted against observed, on {which}", f"observed {name}", f"predicted {name}")
+    graph = blank(f"Predicted against observed, on {which}", f"observed {name}", f"predicted {name}")
     ends = [observed.min(), observed.max()]
-    _add(graph, ot.Curve, ends, ends, _GREY)
-    _add(graph, ot.Cloud, observed, predicted, _COLOURS[0], PointStyle="bullet")
+    add(graph, ot.Curve, ends, ends, GREY)
+    add(graph, ot.Cloud, observed, predicted, COLOURS[0], PointStyle="bullet")
     return graph
 
 
 def convergence(history: np.ndarray) -> ot.Graph:
     """Rows of runs, estimate, lower bound and upper bound."""
-    graph = _graph("Probability as the design grows", "runs", "probability")
+    graph = blank("Probability as the design grows", "runs", "probability")
     floor = history[:, 1:][history[:, 1:] > 0].min() / 2
     runs, estimate, low, high = np.maximum(history, floor).T
-    _add(graph, ot.Curve, runs, low, _GREY, "95% interval", LineStyle="dashed")
-    _add(graph, ot.Curve, runs, high, _GREY, LineStyle="dashed")
-    _add(graph, ot.Curve, runs, estimate, _COLOURS[0])
-    _add(graph, ot.Cloud, runs, estimate, _COLOURS[0], "estimate", PointStyle="bullet")
+    add(graph, ot.Curve, runs, low, GREY, "95% interval", LineStyle="dashed")
+    add(graph, ot.Curve, runs, high, GREY, LineStyle="dashed")
+    add(graph, ot.Curve, runs, estimate, COLOURS[0])
+    add(graph, ot.Cloud, runs, estimate, COLOURS[0], "estimate", PointStyle="bullet")
     graph.setLegendPosition("best")
     return _logarithmic(graph, in_x=False)

@@ -9,12 +9,14 @@ import io
 import pickle
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import openturns as ot
+
+from otttn.api.meshes import FieldModel
 
 _GETTERS = ("getEvaluation", "getFunction", "getLeftEvaluation", "getRightEvaluation")
 _CHOICES = ("getIndices", "getCoefficients")
@@ -60,8 +62,8 @@ def makeup(function: ot.Function) -> list[str]:
     return own + [fact for part in parts for fact in formulas_of(part) + makeup(part)]
 
 
-def python_objects(function: ot.Function) -> list[Any]:
-    """OpenTURNS hides them, but hands each to `copy.deepcopy` when it copies the evaluation that holds it."""
+def _copied_by(action: Callable[[], Any]) -> tuple[Any, list[Any]]:
+    """OpenTURNS hides Python objects, but hands each to `copy.deepcopy` when it copies what holds it."""
     found = []
 
     def spy(value: Any, *memo: Any, **named: Any) -> Any:
@@ -71,11 +73,20 @@ def python_objects(function: ot.Function) -> list[Any]:
     with _SPYING:
         deepcopy, copy.deepcopy = copy.deepcopy, spy  # type: ignore[assignment]
         try:
-            evaluation = evaluation_of(function)
+            return action(), found
         finally:
             copy.deepcopy = deepcopy
+
+
+def python_objects(function: ot.Function) -> list[Any]:
+    evaluation, found = _copied_by(lambda: evaluation_of(function))
     own = [value for value in found if isinstance(value, ot.OpenTURNSPythonFunction)]
     return [each for part in _parts(evaluation) for each in python_objects(part)] or own[:1]
+
+
+def _users_objects(function: ot.Function) -> Iterator[Any]:
+    for each in python_objects(function):
+        yield from _copied_by(each.model.getImplementation)[1][:1] if isinstance(each, FieldModel) else [each]
 
 
 def takes_samples(function: ot.Function) -> bool:
@@ -158,7 +169,7 @@ def _facts(value: Any, module: str | None, seen: set[int]) -> Iterator[Any]:
 
 def fingerprint(functions: list[ot.Function]) -> dict[str, str]:
     """Of their Python code, under the version of Python, since compiled code differs between versions."""
-    objects = [each for function in functions for each in python_objects(function)]
+    objects = [each for function in functions for each in _users_objects(function)]
     entries = [getattr(each, name, None) for each in objects for name in ("_exec", "_exec_sample")]
     facts = [fact for entry in entries for fact in _facts(entry, None, set())]
     return {str(sys.implementation.cache_tag): hashlib.sha256(repr(facts).encode()).hexdigest()} if facts else {}

@@ -16,6 +16,7 @@ from otttn.api.files.journal import PATIENCE, Journal, JournalError
 from otttn.api.labels import are_unnamed, in_fitted_order, in_row_order, point_names, row_labels
 from otttn.api.laws.checks import check_support
 from otttn.api.laws.marginals import is_independent, law_of
+from otttn.api.meshes import Layout
 from otttn.api.running.execution import Answer, Block, has_worked
 from otttn.api.running.simulator import Simulator
 from otttn.api.supplements import as_gradients
@@ -44,6 +45,7 @@ class Ledger:
         self.runs = Runs(len(names), read)
         self.output_names = simulator.output_names if simulator else None
         self.outputs = len(self.output_names) if self.output_names else None
+        self.layout: Layout | None = None
         self.journal: Journal | None = None
         self._doubts: list[str] = []
         self._trouble = ""
@@ -74,7 +76,11 @@ class Ledger:
     def _problem(self) -> dict[str, Any]:
         marginals = [self._distribution.getMarginal(index) for index in range(len(self._names))]
         copula = None if is_independent(self._distribution) else self._distribution.getCopula()
-        told = {"told inputs": self._told_names, "told outputs": self.output_names}
+        told = {
+            "told inputs": self._told_names,
+            "told outputs": self.output_names,
+            "told mesh": self.layout and self.layout.plain,
+        }
         return {
             **{aspect: names for aspect, names in told.items() if names},
             **(self._simulator.identity() if self._simulator else {}),
@@ -88,6 +94,7 @@ class Ledger:
             code = self._simulator.fingerprint() if self._simulator else {}
             opening = self.journal.open(self._problem(), code, self.seed)
             self._seed, self.output_names = opening.seed, self.output_names or opening.output_names
+            self.layout = self.layout or (Layout.from_plain(opening.mesh) if opening.mesh else None)
             self._told_names = opening.input_names or self._told_names
             self._doubts, self._is_open = list(dict.fromkeys(self._doubts + opening.warnings)), True
 
@@ -167,9 +174,12 @@ class Ledger:
         return np.delete(x, place, axis=1), names and names[:place] + names[place + 1 :], x[:, place].astype(int)
 
     def _tables(
-        self, inputs: Any, outputs: Any
+        self, inputs: Any, outputs: Any, gradients: Any
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str] | None, list[str]]:
-        """Points, outputs, levels, and the names from now on. A flat table is one run, or else one column."""
+        """Points, outputs with any gradients below them, levels, and the names from now on.
+
+        A flat table is one run, or else one column.
+        """
         dimension, x, y = len(self._names), as_array(inputs, "input sample"), as_array(outputs, "output sample")
         is_point = x.ndim < 2 and x.size in (dimension, dimension + (len(self.runs.costs) > 1))
         names = [
@@ -177,31 +187,37 @@ class Ledger:
         ]
         x = as_table(x.reshape(1, -1) if is_point else inputs, "input sample")
         x, names[0], levels = self._without_levels(x, names[0])
+        layout = self.layout or Layout.of(outputs)
+        if layout and y.shape[not is_point :] == (len(layout.vertices), len(layout.components)):
+            y, names[1] = y.reshape(len(x), -1), None
         y = y.reshape((1, -1) if is_point else (-1, 1)) if y.ndim < 2 else y
         if x.shape[1] != dimension:
             raise ValueError(f"The input sample has {x.shape[1]} columns, but the distribution has {dimension}.")
         if y.ndim != 2 or len(y) != len(x):
             raise ValueError(f"The input sample has {len(x)} rows, but the output sample has shape {y.shape}.")
-        own = self.output_names or names[1] or default_names("y", y.shape[1])
+        own = self.output_names or (layout.names if layout else names[1]) or default_names("y", y.shape[1])
         if y.shape[1] != (count := self.outputs or len(own)):
             raise ValueError(f"The output sample has {y.shape[1]} columns, but the study has {count}.")
         known = [self._names, self._distribution.getDescription(), *filter(None, [self._told_names])]
-        x = in_fitted_order(x, names[0], "input sample", *known)
-        y = in_fitted_order(y, names[1], "output sample", own) if len(own) > 1 else y
+        order = in_fitted_order(np.arange(dimension), names[0], "input sample", *known)
         y = np.array(y if is_point else in_row_order(y, outputs, row_labels(inputs), "output sample"))
         # Where the study has no names of its own, those of the first table fix the order for later ones.
         is_first = names[0] is not None and all(map(are_unnamed, known)) and not are_unnamed(names[0])
-        return x, y, levels, names[0] if is_first else self._told_names, own
+        told_names = names[0] if is_first else self._told_names
+        if gradients is not None:
+            gradients = [gradients] if np.ndim(inputs) < 2 and np.shape(gradients)[:1] != (len(x),) else gradients
+            slopes = as_gradients(gradients, len(x), told_names or self._names, len(own), row_labels(inputs), order)
+            y = np.concatenate([y[:, None], slopes], axis=1)
+        y = in_fitted_order(y, names[1], "output sample", own) if len(own) > 1 else y
+        return x[:, order], y, levels, told_names, own
 
     def tell(self, inputs: Any, outputs: Any, gradients: Any = None) -> None:
         if not len(inputs) and not len(outputs):
             return
         self.refresh()
-        x, y, levels, told_names, names = self._tables(inputs, outputs)
-        if gradients is not None:
-            gradients = [gradients] if np.ndim(inputs) < 2 and np.shape(gradients)[:1] != (len(x),) else gradients
-            slopes = as_gradients(gradients, len(x), told_names or self._names, len(names), row_labels(inputs))
-            y = np.concatenate([y[:, None], slopes], axis=1)
+        if self.layout:
+            self.layout.check(outputs, "output sample")
+        x, y, levels, told_names, names = self._tables(inputs, outputs, gradients)
         medians, spreads, is_discrete = np.transpose([(m.median, m.spread, m.is_discrete) for m in self._marginals])
         slack = _ROUNDING[0] * spreads + _ROUNDING[1] * np.median(np.abs(x), axis=0) * (1 - is_discrete)
         found = {level: iter(self.runs.matched(x[levels == level], slack, level)) for level in set(levels.tolist())}
@@ -209,7 +225,9 @@ class Ledger:
         # A point that was asked for may have been rounded past a bound.
         check_support(np.where([[key in self.runs.table] for key in keys], medians, x), self._marginals, self._names)
         # The journal learns of new names when it is opened.
-        self._is_open &= (told_names, names) == (self._told_names, self.output_names)
+        layout = self.layout or Layout.of(outputs)
+        self._is_open &= (told_names, names, layout) == (self._told_names, self.output_names, self.layout)
+        self.layout = layout
         self._told_names, self.output_names, self.outputs = told_names, names, len(names)
         with self.updating() as runs:
             runs.tell(keys, x, y)

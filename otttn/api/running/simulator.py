@@ -75,7 +75,11 @@ class Simulator:
         }
 
     def fingerprint(self) -> dict[str, str]:
-        return fingerprint([function for _, function in self.stages])
+        return fingerprint([function for _, function in self.stages]) | {
+            f"{python} at fidelity {level}": digest
+            for level, own in enumerate(self.cheaper, 1)
+            for python, digest in own.fingerprint().items()
+        }
 
     def _gradient(self, point: np.ndarray, y: np.ndarray) -> np.ndarray:
         """An adjoint that fails does not cost the run its values."""

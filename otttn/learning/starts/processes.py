@@ -17,11 +17,12 @@ from otttn.learning.scoring import Candidate, Standings
 
 def process_start(problem: Problem, standings: Standings, rng: np.random.Generator) -> Iterator[Candidate | Draft]:
     """Its network is refined only if the runs can fix it. A larger one would pass the copy off as its own."""
-    if problem.law.dimension > 2 * tuning.MOST_INPUTS_SEARCHED:
+    if problem.law.dimension > tuning.MOST_PROCESS_INPUTS:
         return
     ensemble = best_ensemble(problem.law.marginals, problem.data, problem.probes, problem.effort, rng)
-    copy, shapes = copied(problem, ensemble, rng)
+    whole = copied(problem, ensemble, rng)
+    (copy,) = whole.fits
     yield copy
     tensor = compact(problem, copy.function.tensor, copy.own, rng, tuning.MINOR)
     if tensor.storage < max(problem.data.size, tuning.SMALL_MATRIX):
-        yield Draft("process", tensor, shapes, copy.own)
+        yield Draft("process", tensor, whole.shapes, copy.own)
