@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,8 +14,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def code_of(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+def code_of(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
 @pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.name)
@@ -32,8 +34,17 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
+def test_the_manuals_c_program_calls_an_export(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs" / "export.md"
+    exec(code_of(page)[0], {})
+    Path("main.c").write_text(code_of(page, "c")[0])
+    assert subprocess.check_output(code_of(page, "sh")[0], shell=True, text=True) == "12\n"
+
+
 def test_the_reference_lists_every_public_name():
-    listed = re.findall(r"auto\w+:: (\w+)", (ROOT / "docs" / "api.rst").read_text(encoding="utf-8"))
+    listed = re.findall(r"auto\w+:: (\w+)\n", (ROOT / "docs" / "api.rst").read_text(encoding="utf-8"))
     assert sorted(listed) == sorted(otttn.__all__)
 
 

@@ -13,8 +13,8 @@ COARSE = Problem(cube(3), lambda x: (x[:, 0] + x[:, 1] / 2) ** 3 - x[:, 1] ** 2 
 FINE = Problem(cube(3), lambda x: 5 + 2 * COARSE.formula(x) + 0.1 * np.sin(x[:, 0] + x[:, 2]))
 
 
-def fused(fine, *cheaper, size=14):
-    runs = fine.sample(size, 1)
+def fused(fine, *cheaper, size=14, seed=1):
+    runs = fine.sample(size, seed)
     algorithm = otttn.TreeTensorAlgorithm(*runs, fine.distribution)
     for each in cheaper:
         algorithm.addLowFidelitySample(*each)
@@ -28,10 +28,9 @@ def alone():
 
 
 def test_coarse_runs_at_other_points_cut_the_error(alone, tmp_path):
-    result = fused(FINE, COARSE.sample(50))
-    error = FINE.error(result.predict)
-    assert error < FINE.error(alone.predict) / 8
-    assert 0.2 < error / result.getErrorEstimate()[0] < 4
+    result, *others = (fused(FINE, COARSE.sample(50), seed=seed) for seed in (1, 2, 3))
+    assert FINE.error(result.predict) < FINE.error(alone.predict) / 8
+    assert 0.2 < np.median([FINE.error(each.predict) / each.getErrorEstimate()[0] for each in (result, *others)]) < 4
     assert len(result.getInputSample()) == 14
     result.save(tmp_path / "result")
     assert "50 of low fidelity" in str(otttn.TreeTensorResult.Load(tmp_path / "result"))

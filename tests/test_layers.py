@@ -14,13 +14,14 @@ BELOW = {
     "bases": {"kernels"},
     "network": {"kernels", "linear", "bases"},
     "analysis": {"network"},
+    "export": {"kernels", "bases", "network"},
     "hopca": {"kernels", "linear", "bases", "network"},
     "inference": {"kernels", "linear", "bases", "network"},
     "learning": {"kernels", "linear", "bases", "network", "analysis", "hopca", "inference"},
     "design": {"linear", "bases", "network", "analysis", "hopca", "inference", "learning"},
-    "api": {"kernels", "linear", "bases", "network", "analysis", "hopca", "inference", "learning", "design"},
+    "api": {"kernels", "linear", "bases", "network", "analysis", "hopca", "inference", "learning", "design", "export"},
 }
-OWNERS = {"openturns": "api", "tqdm": "api", "numba": "kernels", "llvmlite": "kernels"}
+OWNERS = {"openturns": "api", "tqdm": "api", "numba": "kernels", "llvmlite": "kernels", "onnx": "export", "sklearn": ""}
 
 
 def imported(path):

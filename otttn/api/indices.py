@@ -99,7 +99,7 @@ class Indices:
     def _bounds(indices: np.ndarray, gains: np.ndarray, totals: np.ndarray, level: float) -> np.ndarray:
         """An error may as well be something that the fit has and the model lacks, so shifts count both ways."""
         known = np.nan_to_num(indices)[..., None]
-        widths = tuning.INDEX_WIDTH * np.quantile(np.abs(np.clip(gains / totals, -known, 1 - known)), level, axis=-1)
+        widths = tuning.INTERVAL_WIDTH * np.quantile(np.abs(np.clip(gains / totals, -known, 1 - known)), level, axis=-1)
         return np.clip([indices - widths - ROUNDING, indices + widths + ROUNDING], 0, 1)
 
     def bounds(self, output: int, level: float) -> np.ndarray:

@@ -28,6 +28,7 @@ from otttn.api.arguments import (
 )
 from otttn.api.categories import cells_of, coded
 from otttn.api.draws import Draw
+from otttn.api.files.exports import export
 from otttn.api.files.posteriors import described_posterior, posterior_from
 from otttn.api.files.recipes import from_recipe, recipe_of
 from otttn.api.files.storage import Arrays, Header, packed, unpacked, write_atomically
@@ -95,6 +96,14 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
     def Load(path: str | os.PathLike[str]) -> TreeTensorResult:
         """Read a file written by ``save``. No code in it is run, so it need not be trusted."""
         return unpacked(Path(path).read_bytes(), os.fspath(path), _result_from)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write the metamodel for use without otttn: as ONNX if the path ends in ``.onnx``, or as C99 if in ``.c``.
+
+        The model's input is a float64 table (points, inputs). The C function is
+        ``void STEM(const double *x, double *y)``, named after the file.
+        """
+        export(self._study, Path(path))
 
     def getMetaModel(self) -> ot.Function:
         """An ``ot.Function`` with exact gradient and Hessian."""

@@ -143,7 +143,7 @@ class Tails:
             if level is None:
                 yield [value if self._bounds is None else mass]
                 continue
-            shift, score = tuning.TAIL_WIDTH * self._shift(output, values, value, level), ndtri((1 + level) / 2)
+            shift, score = tuning.INTERVAL_WIDTH * self._shift(output, values, value, level), ndtri((1 + level) / 2)
             is_inside = np.zeros(len(values), dtype=bool)
             is_inside[curve.order[: np.searchsorted(curve.levels, mass, "right")]] = True
             factor = np.exp(score * population.variation_of(is_inside))

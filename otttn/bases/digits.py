@@ -53,6 +53,11 @@ class Levels:
     def _spline(self) -> scipy.interpolate.CubicHermiteSpline:
         return scipy.interpolate.CubicHermiteSpline(*self.table.T)
 
+    @property
+    def cubics(self) -> np.ndarray:
+        """Each panel's coefficients in the distance from its start, as a column, from the highest power down."""
+        return self._spline.c
+
     @cached_property
     def interquartile_range(self) -> float:
         return float(np.ptp(self.quantile(np.array([0.25, 0.75]))))

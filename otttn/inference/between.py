@@ -23,13 +23,13 @@ def _heights(process: Process, values: np.ndarray) -> np.ndarray:
 class Between(Source):
     """The process's own error, times an envelope.
 
-    Its variance goes as a `power` of the process's, and rises with the output's height by the `slope`:
-    a model with a heavy tail errs most where it is large.
+    Its variance rises with the output's height by the `slope`: a model with a heavy tail errs most where it is large.
+    In some saved results it goes as a `power` of the process's.
     """
 
     process: Process
-    power: float
     slope: float
+    power: float = 1.0
 
     @staticmethod
     def of(process: Process, noise_ratio: float) -> Between:
@@ -53,7 +53,7 @@ class Between(Source):
         if excess(low) < 0:
             low = scipy.optimize.brentq(excess, low, high, xtol=tuning.MINOR) if excess(high) > 0 else high
         slope = scipy.optimize.minimize_scalar(cost, bounds=(-tuning.DOUBT, tuning.DOUBT), method="bounded").x
-        return Between(with_nugget(low), tuning.SHAPE_POWER, float(slope))
+        return Between(with_nugget(low), float(slope))
 
     def _parts(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The process's variances, and the envelope."""

@@ -67,11 +67,12 @@ def posterior_of(
     rng: np.random.Generator,
     is_measured: bool = False,
     process: Process | None = None,
+    gaps: np.ndarray | float = 0.0,
 ) -> Posterior:
     """The function is in the user's units, and its `errors` in those of the runs.
 
     Unless they were measured on fresh points of the law, what the design cannot see is added to them.
-    `process` is one already fitted to the runs of a single output.
+    `process` is one already fitted to the runs of a single output. `gaps` are what copying lost, which is no noise.
     """
     data, probes = replace(runs.data, slopes=None).shuffled(rng), probes_of(law, tuning.LARGEST_MATRIX, rng)
     reduced = replace(
@@ -81,7 +82,8 @@ def posterior_of(
         is_probability=False,
     )
     # A linear smoother shrinks the noise at a run as much as it magnifies it when that run is left out.
-    white = errors * np.minimum(data.rows(slice(tuning.MOST_REFINED_RUNS)).errors(reduced), tuning.WHITEST * errors)
+    misses = np.minimum(data.rows(slice(tuning.MOST_REFINED_RUNS)).errors(reduced), tuning.WHITEST * errors)
+    white = np.maximum(errors * np.sqrt(np.maximum(misses**2 - gaps**2, 0)), misses**2)
     smooth, (inward, outward) = errors**2 - white, _components(data)
     is_separate = len(errors) <= tuning.MOST_SEPARATE_OUTPUTS
     portions = outward + TINY * np.eye(len(outward), 1) * ~outward.any(axis=0)

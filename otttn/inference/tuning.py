@@ -150,7 +150,5 @@ RIVAL_FACTOR = 0.82
 # Factors on the deviations of unseen degrees and of unseen interactions.
 UNSEEN_DEGREES = 0.25
 UNSEEN_INTERACTIONS = 0.66
-# The power of a process's variance that an error's follows, and the factors on the widths of intervals.
-SHAPE_POWER = 1.0
-INDEX_WIDTH = 1.55
-TAIL_WIDTH = 1.0
+# The factor on the widths of intervals.
+INTERVAL_WIDTH = 1.55

@@ -66,7 +66,8 @@ def concluded(outcome: Outcome, runs: Prepared, law: InputLaw, rng: np.random.Ge
         errors = np.array([expected_error(*each, are_chosen) for each in zip(errors, evidence)])
     errors = np.where(np.any(runs.data.y != 0, axis=0), errors, _error_of_constants(runs) * (not outcome.measured))
     function = limited(in_user_units(outcome.function, runs), law, errors.max())
-    posterior = with_noise(posterior_of(function, runs, law, errors, rng, outcome.measured), runs, law, rng)
+    gaps = np.array([own.gap for own in outcome.evidence] or [0.0])
+    posterior = with_noise(posterior_of(function, runs, law, errors, rng, outcome.measured, gaps=gaps), runs, law, rng)
     return replace(outcome, function=function, errors=posterior.errors, posterior=posterior)
 
 

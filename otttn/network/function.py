@@ -163,7 +163,7 @@ class TensorFunction:
         return rows
 
     @cached_property
-    def _on_pieces(self) -> Tensor:
+    def on_pieces(self) -> Tensor:
         """The tensor with the scale and the bases' mixing folded into its cores."""
         # Products round differently on other memory layouts, and a reloaded function must give the same bits.
         mixings = {
@@ -173,7 +173,7 @@ class TensorFunction:
 
     @cached_property
     def _values(self) -> Program:
-        tensor, assembler = self._on_pieces, Assembler(len(self.bases))
+        tensor, assembler = self.on_pieces, Assembler(len(self.bases))
         up: dict[int, Rows] = {}
         for node, edges in enumerate(tensor.tree.children):
             if tensor.tree.is_leaf(node):
@@ -202,7 +202,7 @@ class TensorFunction:
                 matrix[:, rows] = piece.differentiation() * (piece.coordinate.jet(np.zeros(1))[1] if affine else 1.0)
                 slopes.append((index, Rows(inputs[index].start + rows.start, piece.size), matrix))
                 coordinates.append((index, None if affine else piece.coordinate))
-        return _gradient_program(assembler, self._on_pieces, inputs, slopes), coordinates
+        return _gradient_program(assembler, self.on_pieces, inputs, slopes), coordinates
 
     @cached_property
     def _gradient_from_features(self) -> Program:

@@ -7,8 +7,7 @@ and from heavy tails. The fits do not depend on those numbers, so with a folder 
 import pickle
 import sys
 import tempfile
-from dataclasses import replace
-from itertools import compress, product
+from itertools import product
 from multiprocessing import Pool
 from pathlib import Path
 
@@ -37,7 +36,6 @@ from otttn.network.constraints import Constraints
 
 FLOOR = 1e-8
 ERROR_NUMBERS = ("OWN_FACTOR", "OPTIMISM", "PEAKING_POWER", "RIVAL_FACTOR", "UNSEEN_DEGREES", "UNSEEN_INTERACTIONS")
-POWERS = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 # An estimate that is too low does more harm than one as much too high.
 ASYMMETRY = 2.0
 
@@ -95,21 +93,14 @@ def error_cost(numbers, facts):
 
 
 def interval_facts(key, folder):
-    """For each power, the interval score of the 95% bands; and each index's error over its half width."""
+    """Each index's error over its half width."""
     case = Case(key, folder)
-    posterior, scores = case.posterior(), []
-    misses = np.abs(posterior.mean(case.tests)[:, 0] - case.truth) / posterior.scale
-    for power in POWERS:
-        first, *others = posterior.sources
-        shapes = np.array([source.variances(case.tests) for source in (replace(first, power=power), *others)])
-        shapes[0] *= posterior.masses[0] / shapes[0].mean()
-        widths = 1.96 * np.sqrt(posterior.loadings[:, 0] ** 2 @ shapes + posterior.noise)
-        scores.append(np.log(np.mean(widths + 20 * np.maximum(misses - widths, 0))))
+    posterior = case.posterior()
     runs = case.x, case.y[:, None], [f"x{i}" for i in range(case.law.dimension)], ["y"], np.ones(len(case.x))
     study = Study(posterior.mean, posterior.errors, [], case.problem.distribution, *runs, {}, "", given=posterior)
     result = otttn.TreeTensorResult(study)
     (own, truth), bounds = honesty.true_indices(result, *honesty.reference(key[0])[1:]), honesty.interval_bounds(result)
-    return scores, np.ravel(np.abs(truth - own) / np.abs(bounds - own).max(axis=0)) * tuning.INDEX_WIDTH
+    return np.ravel(np.abs(truth - own) / np.abs(bounds - own).max(axis=0)) * tuning.INTERVAL_WIDTH
 
 
 def calibrate(folder):
@@ -119,14 +110,12 @@ def calibrate(folder):
         facts = pool.starmap(error_facts, [(key, folder) for key in keys], 5)
     numbers = minimize(error_cost, [getattr(tuning, name) for name in ERROR_NUMBERS], (facts,), "Nelder-Mead").x
     vars(tuning).update(zip(ERROR_NUMBERS, numbers.round(2)))
+    filling = [(key, folder) for key in solvers if key[1] in honesty.SPACE_FILLING]
     with Pool(initializer=set_numbers, initargs=(numbers,)) as pool:
-        scores, ratios = zip(*pool.starmap(interval_facts, [(key, folder) for key in solvers], 5))
+        ratios = pool.starmap(interval_facts, filling, 5)
     for name in ERROR_NUMBERS:
         print(f"{name} = {getattr(tuning, name):.2f}")
-    filling = [design in honesty.SPACE_FILLING for _, design in solvers]
-    print(f"SHAPE_POWER = {POWERS[np.argmin(np.mean(np.array(scores)[filling], axis=0))]}")
-    print(f"INDEX_WIDTH = {np.quantile(np.concatenate(list(compress(ratios, filling))), 0.95):.2f}")
-    return solvers, facts, scores, ratios
+    print(f"INTERVAL_WIDTH = {np.quantile(np.concatenate(ratios), 0.95):.2f}")
 
 
 def set_numbers(numbers):

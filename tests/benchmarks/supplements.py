@@ -158,7 +158,7 @@ def summarise(named_rows):
         print(f"{name:15}", "  ".join(f"{key} {value:.3g}" for key, value in figures.items()), flush=True)
         rows.append(figures)
     for key in rows[0]:
-        values = np.array([row[key] for row in rows])
+        values = np.array([row[key] for row in rows if key in row])
         mean = values.mean() if "hold" in key else np.exp(np.log(values).mean())
         print(f"{key}: {mean:.3g}, from {values.min():.3g} to {values.max():.3g}")
 

@@ -57,11 +57,11 @@ def _process(entry: Header, array: np.ndarray, dimension: int) -> Process:
 
 
 def _between(entry: Header, array: np.ndarray, dimension: int) -> Source:
-    return Between(_process(entry, array, dimension), float(entry["power"]), float(entry["slope"]))
+    return Between(_process(entry, array, dimension), float(entry["slope"]), float(entry["power"]))
 
 
 def _continuation(entry: Header, array: np.ndarray, dimension: int) -> Source:
-    _require(array.shape[1:] == (4,) and np.isin(array[:, 0], range(dimension)).all())
+    _require(array.shape[1:] == (5,) and np.isin(array[:, 0], range(dimension)).all())
     return Continuation(array)
 
 

@@ -150,17 +150,22 @@ def _upgrade_from_version_2(header: Header, arrays: Arrays) -> None:
     header["method"] = "hopca" if origins[-1:] == ["hopca"] else "alternating" if is_swept else "automatic"
 
 
+def _add_column(header: Header, arrays: Arrays, kind: str, value: float) -> None:
+    for k, entry in enumerate(header.get("sources", ())):
+        if entry["kind"] == kind:
+            arrays[f"source{k}"] = np.pad(arrays[f"source{k}"], [(0, 0), (0, 1)], constant_values=value)
+
+
 def _upgrade_from_version_3(header: Header, arrays: Arrays) -> None:
     """No function was a probability, and noise was the same at every run."""
     header |= {"probability": False, "noise shapes": []}
-    for k, entry in enumerate(header.get("sources", ())):
-        if entry["kind"] == "between":
-            arrays[f"source{k}"] = np.pad(arrays[f"source{k}"], [(0, 0), (0, 1)], constant_values=1)
+    _add_column(header, arrays, "between", 1)
 
 
 def _upgrade_from_version_4(header: Header, arrays: Arrays) -> None:
-    """It had no fields or labels, and did not say whether its distribution was estimated."""
+    """It had no fields or labels, did not say whether its law was estimated, and errors past a bound were quadratic."""
     header |= {"mesh": None, "input mesh": None, "labels": [], "stated": False, "fitted": None}
+    _add_column(header, arrays, "continuation", 2)
 
 
 _UPGRADES = [_upgrade_from_version_1, _upgrade_from_version_2, _upgrade_from_version_3, _upgrade_from_version_4]

@@ -1,0 +1,1 @@
+"""A network written out for programs that do not have otttn."""
