@@ -28,14 +28,14 @@ points = distribution.getSample(2000)
 q2 = ot.MetaModelValidation(overflow(points), metamodel(points)).computeR2Score()[0]
 print(f"\nError on 2,000 fresh points: {max(1 - q2, 0) ** 0.5:.1e} (estimated: {result.getErrorEstimate()[0]:.1e})")
 
-# Sobol indices: exact for the metamodel, sampled for the true model.
+# Sobol indices: exact for the metamodel. For the true model, from 160,000 quasi-random runs, good to about 0.001.
 indices = otttn.TreeTensorSobolIndices(result)
-size = 20_000
-design = ot.SobolIndicesExperiment(distribution, size).generate()
+size = 2**14
+design = ot.SobolIndicesExperiment(ot.LowDiscrepancyExperiment(ot.SobolSequence(), distribution, size)).generate()
 sampled = ot.JansenSensitivityAlgorithm(design, overflow(design), size).getTotalOrderIndices()
 print(f"\n{'Total Sobol index':22}{'metamodel':>12}{'true model':>12}")
 for index, name in enumerate(distribution.getDescription()):
-    print(f"{name:22}{indices.getSobolTotalIndex(index):12.4f}{sampled[index]:12.4f}")
+    print(f"{name:22}{indices.getSobolTotalIndex(index):12.3f}{sampled[index]:12.3f}")
 
 
 def event(function):

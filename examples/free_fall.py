@@ -35,6 +35,6 @@ View(indices.drawAll())
 # What if the starting height were known? The scatter over time, and the altitude that 99% of falls end under.
 known = result.withDistribution(ot.JointDistribution([ot.Dirac(125), fall.distV0, fall.distM, fall.distC]))
 View(known.getStandardDeviationField().drawMarginal())
-print(result.computeQuantileInterval(0.99).getMarginal(99))
-print(known.computeQuantileInterval(0.99).getMarginal(99))
+for each in (result, known):
+    print(each.getMarginal(99).computeQuantileInterval(0.99))
 View.ShowAll()

@@ -64,7 +64,9 @@ def test_labels_are_shown_as_text(result):
     assert "steel (40%), oak (30%)" in str(result)
     assert "&lt;glass&gt;" in result._repr_html_()
     texts = [
-        each for each in result.drawMainEffects().getDrawables() if each.getImplementation().getClassName() == "Text"
+        each
+        for each in result.drawMainEffects().getGraph(0, 0).getDrawables()
+        if each.getImplementation().getClassName() == "Text"
     ]
     assert list(texts[0].getTextAnnotations()) == list(STIFFNESS)
 

@@ -16,6 +16,7 @@ import openturns as ot
 import pytest
 import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
+from problems import finished
 from test_marginals import listed
 
 import otttn
@@ -161,6 +162,14 @@ def test_a_version_4_file_still_opens():
     assert "120 with gradients, and 10 of low fidelity" in str(old)
 
 
+def test_a_version_5_file_still_opens():
+    old = TreeTensorResult.Load(FIXTURES / "version5.otttn")
+    assert_allclose(old.getFieldMetaModel()([0.5, 1]), np.exp(0.5) * np.arange(12)[:, None] + 2, atol=1e-3)
+    assert_allclose(old.getMeanField().getValues()[11], 11 * np.exp(0.25) + 1, atol=1e-3)
+    assert old.getLabels() == {"wood": {"oak": 0, "pine": 1}}
+    assert "24 left-out runs" in old.drawPredictions().getTitle()
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -174,6 +183,60 @@ def test_a_version_4_file_still_opens():
 def test_a_damaged_posterior_gets_a_clear_error(tmp_path, change):
     with pytest.raises(ValueError, match="damaged"):
         TreeTensorResult.Load(rewritten(tmp_path / "bad.otttn", change, "version3.otttn"))
+
+
+def replaced(name, change):
+    return lambda header, arrays: arrays.update({name: change(arrays[name])})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        replaced("core0", np.float32),
+        replaced("core0", lambda core: core * np.nan),
+        replaced("scale", lambda scale: scale * np.inf),
+        replaced("mean", lambda mean: mean[:-1]),
+        replaced("weights", lambda weights: weights[1:]),
+        lambda header, arrays: header["bases"][0][0].update(height=np.inf),
+        lambda header, arrays: header["tree"][0].append(np.inf),
+        lambda header, arrays: header["sources"][0].update(slope=np.nan),
+    ],
+)
+def test_numbers_that_no_release_wrote_get_a_clear_error(tmp_path, change):
+    with pytest.raises(ValueError, match="damaged"):
+        TreeTensorResult.Load(rewritten(tmp_path / "bad.otttn", change, "version4.otttn"))
+
+
+def test_a_file_that_unpacks_to_far_more_is_refused(tmp_path):
+    with np.load(FIXTURES / "version4.otttn") as archive:
+        np.savez_compressed(tmp_path / "small", **archive)
+        np.savez_compressed(tmp_path / "large", **{**archive, "x": np.zeros(2_000_000)})
+    assert TreeTensorResult.Load(tmp_path / "small.npz").getInputSample().getSize() == 120
+    with pytest.raises(ValueError, match="unpacks"):
+        TreeTensorResult.Load(tmp_path / "large.npz")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="modes are POSIX's")
+def test_saving_over_a_file_keeps_its_mode(result, tmp_path):
+    (tmp_path / "model").touch(0o600)
+    result.save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        ot.JointDistribution([ot.Normal(), ot.Gumbel()], ot.Dirichlet([2, 3, 4])),
+        ot.JointDistribution([ot.Normal(), ot.Gumbel()], ot.MarshallOlkinCopula(0.3, 0.6)),
+        ot.JointDistribution([ot.ParametrizedDistribution(ot.LogNormalMuSigma(3, 1, 0)), ot.Uniform()]),
+    ],
+    ids=["core", "Marshall-Olkin", "parametrized"],
+)
+def test_unusual_laws_are_saved_exactly(law, tmp_path):
+    x = np.array(law.getSample(25))
+    finished(otttn.TreeTensorAlgorithm(x, x.sum(axis=1), law)).save(tmp_path / "model")
+    loaded = TreeTensorResult.Load(tmp_path / "model").getDistribution()
+    assert_allclose(loaded.computeCDF(x[:3]), law.computeCDF(x[:3]), rtol=1e-9)
 
 
 def rewritten(path, change, fixture="version1.otttn"):

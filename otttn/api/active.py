@@ -192,6 +192,7 @@ class HOPCAAlgorithm(Algorithm, ModelCaller):
             outcome.posterior and outcome.posterior.with_errors(outcome.errors),
             supplements,
             self._ledger.layout,
+            left_out=outcome.left_out_at(x),
         )
         unset = self._budget is None and self._ranks is None
         return TreeTensorResult(study.with_warnings(self._tolerance or (DEFAULT_TOLERANCE if unset else None)))

@@ -96,35 +96,38 @@ class Indices:
             return draws.variances(mixing[:, outputs], loadings[:, outputs], known)
 
     @staticmethod
-    def _bounds(indices: np.ndarray, gains: np.ndarray, totals: np.ndarray, level: float) -> np.ndarray:
+    def _widths(indices: np.ndarray, gains: np.ndarray, totals: np.ndarray, level: float) -> np.ndarray:
         """An error may as well be something that the fit has and the model lacks, so shifts count both ways."""
         known = np.nan_to_num(indices)[..., None]
-        widths = tuning.INTERVAL_WIDTH * np.quantile(np.abs(np.clip(gains / totals, -known, 1 - known)), level, axis=-1)
+        return tuning.INTERVAL_WIDTH * np.quantile(np.abs(np.clip(gains / totals, -known, 1 - known)), level, axis=-1)
+
+    @staticmethod
+    def _around(indices: np.ndarray, widths: np.ndarray) -> np.ndarray:
         return np.clip([indices - widths - ROUNDING, indices + widths + ROUNDING], 0, 1)
 
     def bounds(self, output: int, level: float) -> np.ndarray:
         """The lower and the upper table, for one output."""
-        return self._bounds(self.of_outputs[..., [output]], *self._drawn(np.array([output])), level)[..., 0]
+        indices, (gains, totals) = self.of_outputs[..., [output]], self._drawn(np.array([output]))
+        return self._around(indices, self._widths(indices, gains, totals, level))[..., 0]
 
     def all_bounds(self, level: float) -> tuple[np.ndarray, np.ndarray]:
-        """Those of every output, and those of the aggregated indices."""
+        """Those of every output, and those of the aggregated indices.
+
+        Outputs of the same runs tend to err together, so their shifts are not taken to cancel.
+        """
         if level not in self._all_bounds:
-            count, scale, bounds = len(self._variances), self._study.posterior.scale, []
-            weights = np.where(self._is_constant, 0.0, scale)
-            weights, gains, totals = (weights / weights.max()) ** 2, np.zeros(1), np.zeros(1)
+            count, aggregated = len(self._variances), self.aggregated[..., None]
+            widths, shifts = np.empty((2, *self.of_outputs.shape))
             parts = np.array_split(np.arange(count), 1 + count * len(self._groups) * _DRAWS // tuning.LARGEST_MATRIX**2)
             with progress_bar("Drawing the indices", " outputs", None, count) as bar:
                 for part in filter(len, parts):
-                    own, whole = self._drawn(part)
-                    bounds.append(self._bounds(self.of_outputs[..., part], own, whole, level))
+                    indices, (gains, totals) = self.of_outputs[..., part], self._drawn(part)
+                    widths[..., part] = self._widths(indices, gains, totals, level)
                     # An output that gains variance also draws the mean towards its own shares.
-                    pull = np.nan_to_num(self.of_outputs[..., part]) - self.aggregated[..., None]
-                    excess = whole - np.median(whole, axis=1, keepdims=True)
-                    gains = gains + weights[part] @ (own + pull[..., None] * excess)
-                    totals = totals + weights[part] @ whole
+                    excess = totals - np.median(totals, axis=1, keepdims=True)
+                    gains += (np.nan_to_num(indices) - aggregated)[..., None] * excess
+                    shifts[..., part] = self._widths(aggregated, gains, totals, level)
                     bar.update(len(part))
-            self._all_bounds[level] = (
-                np.concatenate(bounds, axis=-1),
-                self._bounds(self.aggregated, gains, totals, level),
-            )
+            together = np.average(shifts, axis=-1, weights=self._variances)
+            self._all_bounds[level] = self._around(self.of_outputs, widths), self._around(self.aggregated, together)
         return self._all_bounds[level]

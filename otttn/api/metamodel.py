@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import struct
 from collections.abc import Sequence
 from itertools import starmap
@@ -13,9 +14,15 @@ import openturns as ot
 from otttn.api.arguments import as_sample
 from otttn.api.files.storage import packed, unpacked
 from otttn.api.meshes import Layout
+from otttn.api.pictures.display import listed
 from otttn.network.function import TensorFunction
 
 _call = ot.Function.__call__
+
+
+def _described(function: TensorFunction, inputs: Sequence[str], outputs: Sequence[str]) -> str:
+    ends = f"from {listed(list(inputs))} to {listed(list(outputs))}"
+    return f"Tree tensor network metamodel {ends}, with {function.tensor.storage} coefficients"
 
 
 class _Evaluator(ot.OpenTURNSPythonFunction):
@@ -79,6 +86,16 @@ class Metamodel(ot.Function):
     def __reduce__(self) -> tuple[Any, ...]:
         return ot.Function, (), ot.Function(self).__getstate__()
 
+    def __str__(self, *arguments: Any) -> str:
+        if not self._function:
+            return super().__str__(*arguments)
+        return _described(self._function, self.getInputDescription(), self.getOutputDescription())
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(str(self))}</p>'
+
     def setEvaluation(self, evaluation: ot.Evaluation) -> None:
         super().setEvaluation(evaluation)
         self._function = None
@@ -108,6 +125,13 @@ class FieldEvaluator(ot.OpenTURNSPythonPointToFieldFunction):
 
     def _exec(self, point: Sequence[float]) -> ot.Sample:
         return self._layout.values(self._function(np.array(point, ndmin=2))[0])
+
+
+def field_metamodel(function: TensorFunction, input_names: Sequence[str], layout: Layout) -> ot.PointToFieldFunction:
+    metamodel = ot.PointToFieldFunction(FieldEvaluator(function, input_names, layout))
+    outputs = [f"{name} at {len(layout.vertices)} vertices" for name in layout.components]
+    metamodel.setName(_described(function, input_names, outputs))
+    return metamodel
 
 
 def restore_field_evaluator(data: bytes) -> FieldEvaluator:

@@ -369,6 +369,7 @@ class TreeTensorAlgorithm(Algorithm):
             self._modes,
             self._codes,
             self._distribution is not None,
+            left_out=outcome.left_out_at(self._x),
         )
         # The result is kept before its warnings, to survive their being made errors.
         self._result = TreeTensorResult(study.with_warnings(self._tolerance))

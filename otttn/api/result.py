@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -29,21 +29,22 @@ from otttn.api.arguments import (
 from otttn.api.categories import cells_of, coded
 from otttn.api.draws import Draw
 from otttn.api.files.exports import export
-from otttn.api.files.posteriors import described_posterior, posterior_from
-from otttn.api.files.recipes import from_recipe, recipe_of
-from otttn.api.files.storage import Arrays, Header, packed, unpacked, write_atomically
+from otttn.api.files.recipes import recipe_of
+from otttn.api.files.storage import Arrays, Header, unpacked, write_atomically
+from otttn.api.files.studies import packed_study, study_from
 from otttn.api.labels import in_fitted_order, point_names
 from otttn.api.laws.dependence import integrated_moments, mean_square_gradient
 from otttn.api.laws.marginals import is_independent
-from otttn.api.meshes import Layout, Modes
-from otttn.api.metamodel import FieldEvaluator, Metamodel
+from otttn.api.meshes import Layout
+from otttn.api.metamodel import Metamodel, field_metamodel
 from otttn.api.pictures import graphs
-from otttn.api.pictures.display import MOST_ROWS, Summarised, Summary, shortened
+from otttn.api.pictures.display import Summarised, Summary
+from otttn.api.pictures.effects import main_effects
+from otttn.api.pictures.printouts import summary_of
 from otttn.api.study import Study
 from otttn.api.supplements import Supplements
 from otttn.api.tails import Tails
 from otttn.api.tree import DimensionTree
-from otttn.learning.records import Record
 from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
 
@@ -59,38 +60,18 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
         self._study = study
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore_result, (self._packed({}, {}), self._study.distribution, self._study.fitted)
+        return restore_result, (packed_study(self._study, {}, {}), self._study.distribution, self._study.fitted)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> TreeTensorResult:
         return TreeTensorResult(self._study)
-
-    def _packed(self, header: Header, arrays: Arrays) -> bytes:
-        study = self._study
-        sources, tables = described_posterior(study.posterior)
-        header = {
-            "inputs": study.input_names,
-            "outputs": study.output_names,
-            "warnings": study.warnings,
-            "history": [astuple(record) for record in study.history],
-            "settings": study.settings,
-            "method": study.method,
-            "mesh": study.layout and study.layout.plain,
-            "input mesh": study.modes and study.modes.layout.plain,
-            "labels": list(study.codes.items()),
-            "stated": study.is_law_stated,
-            "fitted": None,
-            **sources,
-            **header,
-        }
-        arrays = {"x": study.x, "y": study.y, "weights": study.weights, "errors": study.errors, **tables, **arrays}
-        arrays |= {"projection": study.modes.projection} if study.modes else {}
-        return packed(study.function, header, arrays | study.supplements.arrays)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole result to one file, which every later release will read."""
         study, moments = self._study, dict(zip(("mean", "factor"), self._moments))
         fitted = None if study.fitted is None else recipe_of(study.fitted)
-        write_atomically(path, self._packed({"distribution": recipe_of(study.distribution), "fitted": fitted}, moments))
+        write_atomically(
+            path, packed_study(study, {"distribution": recipe_of(study.distribution), "fitted": fitted}, moments)
+        )
 
     @staticmethod
     def Load(path: str | os.PathLike[str]) -> TreeTensorResult:
@@ -121,7 +102,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
 
     def getFieldMetaModel(self) -> ot.PointToFieldFunction:
         """The metamodel as a function from a point to a field on that mesh."""
-        return ot.PointToFieldFunction(FieldEvaluator(self._study.function, self._study.input_names, self._layout))
+        return field_metamodel(self._study.function, self._study.input_names, self._layout)
 
     def getMeanField(self) -> ot.Field:
         return self._layout.field(np.array(self.getMean()))
@@ -321,6 +302,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
                 supplements=study.supplements.outputs(chosen),
                 output_names=[study.output_names[index] for index in chosen],
                 layout=None,
+                left_out=None if study.left_out is None else study.left_out[:, chosen],
             )
         )
 
@@ -349,6 +331,7 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
                 modes=None,
                 codes={place: study.codes[index] for place, index in enumerate(kept) if index in study.codes},
                 fitted=None,
+                left_out=None,
             )
         )
 
@@ -363,91 +346,36 @@ class TreeTensorResult(Summarised, ot.MetaModelResult):
         """Each edge's singular values, over the output's deviation. A fast fall means that low ranks suit the model."""
         return graphs.singular_values(self._study)
 
-    def drawMainEffects(self, marginalIndex: int = 0) -> ot.Graph:
-        """The mean output given each of the most important inputs, against that input's probability level."""
+    def drawMainEffects(self, marginalIndex: int = 0) -> ot.GridLayout:
+        """The mean output given each of the most important inputs, in a panel each, with a 95% band."""
         if not is_independent(self._study.distribution):
             raise ValueError("Main effects need independent inputs, but the distribution has a copula.")
-        return graphs.main_effects(self._output(marginalIndex))
+        return main_effects(self._output(marginalIndex))
 
     def drawErrorHistory(self) -> ot.Graph:
         """The candidates' errors against their complexity, or against the runs if the algorithm chose those."""
         return graphs.error_history(self._study)
 
     def drawSlopeHeuristics(self) -> ot.Graph:
-        """The complexity that each penalty would select among the candidates, with its largest jump marked."""
-        return graphs.slope_heuristics(self._study.history)
+        """The complexity that each penalty would select among the candidates, and the penalty if one was used."""
+        return graphs.slope_heuristics(self._study)
 
     def drawPredictions(self, marginalIndex: int = 0) -> ot.Graph:
-        """Predicted against observed, on the runs that were fitted. ``TreeTensorValidation`` draws held-out runs."""
+        """Each run against what was predicted without it, with Q2.
+
+        The default learner keeps those. If it did not, or they look far better than the estimate, folds are refitted.
+        """
+        from otttn.api.validation import left_out_predictions
+
         study = self._output(marginalIndex)
-        return graphs.predictions(study.y[:, 0], study.function(study.x)[:, 0], study.output_names[0], "fitted runs")
+        return graphs.predictions(study, 0, left_out_predictions(study), "left-out runs")
 
     def _summary(self) -> Summary:
-        study = self._study
-        facts = {
-            "method": study.method,
-            "runs": study.described_runs,
-            "inputs": shortened(", ".join(study.input_names)),
-            "tree": shortened(str(self.getTree())),
-            "largest rank": str(max(self.getRanks(), default=1)),
-            "coefficients": str(self.getComplexity()),
-        }
-        for index, codes in list(study.codes.items())[:MOST_ROWS]:
-            marginal = study.distribution.getMarginal(index)
-            chances = [f"{label} ({marginal.computePDF(code):.0%})" for label, code in codes.items()]
-            facts[f"labels of {study.input_names[index]}"] = shortened(", ".join(chances))
-        if study.layout:
-            return self._field_summary(study.layout, facts)
-        columns = {"estimated error": [f"{error:.2g}" for error in study.errors]}
-        if is_independent(study.distribution):
-            columns["mean"] = [f"{value:.6g}" for value in self.getMean()]
-            columns["standard deviation"] = [f"{value:.6g}" for value in self.getStandardDeviation()]
-        rows = list(zip(study.output_names, *columns.values()))
-        return Summary("Tree tensor network metamodel", facts, ["output", *columns], rows, study.warnings)
-
-    def _field_summary(self, layout: Layout, facts: dict[str, str]) -> Summary:
-        study, rows = self._study, []
-        for component, (name, error) in enumerate(zip(layout.components, study.component_errors)):
-            errors = study.errors[layout.outputs(component)]
-            rows.append([name, f"{error:.2g}", f"{errors.max():.2g} at vertex {errors.argmax()}"])
-        facts["mesh"] = f"{len(layout.vertices)} vertices in {shortened(', '.join(layout.axes))}"
-        header = ["field", "aggregated estimated error", "largest"]
-        return Summary("Tree tensor network metamodel", facts, header, rows, study.warnings)
+        return summary_of(self._study, lambda: (self.getMean(), self.getStandardDeviation()))
 
 
-def _result_from(
-    function: TensorFunction,
-    header: Header,
-    arrays: Arrays,
-    distribution: ot.Distribution | None = None,
-    fitted: ot.Distribution | None = None,
-) -> TreeTensorResult:
-    distribution = from_recipe(header["distribution"]) if distribution is None else distribution
-    fitted = from_recipe(header["fitted"]) if header["fitted"] else fitted
-    layout, source = (Layout.from_plain(header[key]) if header[key] else None for key in ("mesh", "input mesh"))
-    modes = Modes(source, arrays["projection"].reshape(len(function.groups), source.size)) if source else None
-    places = range(len(function.groups))
-    codes = {
-        places.index(index): {label: float(code) for label, code in own.items()} for index, own in header["labels"]
-    }
-    inputs, outputs, reasons = (list(map(str, header[key])) for key in ("inputs", "outputs", "warnings"))
-    sizes = (
-        {
-            len(inputs),
-            distribution.getDimension(),
-            len(function.groups),
-            (distribution if fitted is None else fitted).getDimension(),
-        },
-        {len(outputs), len(arrays["errors"]), function.tensor.outputs, layout.size if layout else len(outputs)},
-    )
-    if max(map(len, sizes)) > 1:
-        raise ValueError("its names, distribution and network do not fit together")
-    history = [Record(*fields) for fields in header["history"]]
-    runs = arrays["x"], arrays["y"], inputs, outputs, arrays["weights"]
-    posterior = posterior_from(function, header, arrays) if header["version"] > 2 else None
-    account = dict(header["settings"]), str(header["method"]), reasons, posterior, Supplements.from_arrays(arrays)
-    others = layout, modes, codes, bool(header["stated"]), fitted
-    result = TreeTensorResult(Study(function, arrays["errors"], history, distribution, *runs, *account, *others))
+def _result_from(function: TensorFunction, header: Header, arrays: Arrays, **laws: Any) -> TreeTensorResult:
+    result = TreeTensorResult(study_from(function, header, arrays, **laws))
     if "mean" in arrays:
         result._moments = arrays["mean"], arrays["factor"]
     return result

@@ -39,7 +39,7 @@ class Study:
 
     `given` is the posterior, where the fit made one. The `errors` are its own, or what fresh runs made of those.
     `fitted` is the distribution of the fit, if this is under another. Unless the law was stated, its levels are only
-    those that the runs happened to have.
+    those that the runs happened to have. `left_out` is what was predicted of each run without it, or NaN.
     """
 
     function: TensorFunction
@@ -61,6 +61,7 @@ class Study:
     codes: Codes = field(default_factory=dict)
     is_law_stated: bool = True
     fitted: ot.Distribution | None = None
+    left_out: np.ndarray | None = None
 
     def with_warnings(self, tolerance: float | None) -> Study:
         """A field is judged as a whole, since it may hardly vary at some vertices."""
@@ -133,8 +134,10 @@ class Study:
         return Units.of(self.runs.y, self.runs.weights).scale
 
     def errors_of(self, predictions: np.ndarray) -> np.ndarray:
-        """Each output's RMS error at the runs, over its deviation."""
-        return np.sqrt(self.runs.mean(((self.runs.y - predictions) / self.deviations) ** 2))
+        """Each output's RMS error at the runs that have a prediction, over its deviation."""
+        rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
+        runs = self.runs.rows(rows)
+        return np.sqrt(runs.mean(((runs.y - predictions[rows]) / self.deviations) ** 2))
 
     @cached_property
     def law(self) -> InputLaw:

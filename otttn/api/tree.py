@@ -67,17 +67,7 @@ class DimensionTree:
         return hash(frozenset(self.getSubsets()))
 
     def __str__(self) -> str:
-        tree = self._tree
-        texts = [str(index) for index in range(tree.dimension)]
-        for node, edges in enumerate(tree.children):
-            inside = ", ".join(texts[edge] for edge in edges)
-            texts.append(
-                inside if tree.is_leaf(node) and self._has_leaf_cores() else f"({inside}{',' * (len(edges) == 1)})"
-            )
-        return texts[-1]
+        return self._tree.written([str(index) for index in range(self._tree.dimension)])
 
     def __repr__(self) -> str:
-        return f"DimensionTree({self}{'' if self._has_leaf_cores() else ', leafCores=False'})"
-
-    def _has_leaf_cores(self) -> bool:
-        return sum(map(self._tree.is_leaf, range(len(self._tree)))) == self._tree.dimension
+        return f"DimensionTree({self}{'' if self._tree.has_leaf_cores else ', leafCores=False'})"

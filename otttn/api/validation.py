@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +11,17 @@ import numpy as np
 import openturns as ot
 
 from otttn.api.arguments import AccuracyWarning, as_integer, as_sample, draw_seed
+from otttn.api.laws.marginals import own_random_stream
 from otttn.api.passive import TreeTensorAlgorithm
 from otttn.api.pictures import graphs
-from otttn.api.pictures.display import Summarised, Summary, progress_bar
+from otttn.api.pictures.display import Summarised, Summary, described_q2, progress_bar
 from otttn.api.result import TreeTensorResult, study_of
 from otttn.api.study import Study
 from otttn.inference import tuning
 from otttn.inference.preparation import normal_scores, twins
+
+_FOLDS = 5
+_UNSEEN_IN_A_PICTURE = 0.01
 
 
 def _groups(study: Study) -> tuple[np.ndarray, str]:
@@ -32,7 +37,7 @@ def _groups(study: Study) -> tuple[np.ndarray, str]:
     return copies, "runs"
 
 
-def _held_out_predictions(study: Study, fold_of: np.ndarray) -> np.ndarray:
+def _refitted_predictions(study: Study, fold_of: np.ndarray) -> np.ndarray:
     runs, predictions, folds = study.runs, np.empty_like(study.runs.y), fold_of.max() + 1
     with progress_bar("Validating", " folds", None, folds) as bar, warnings.catch_warnings():
         warnings.simplefilter("ignore", AccuracyWarning)
@@ -50,6 +55,27 @@ def _held_out_predictions(study: Study, fold_of: np.ndarray) -> np.ndarray:
     return predictions
 
 
+def _folds(study: Study, folds: int) -> np.ndarray:
+    """Each run's fold."""
+    groups, kind = _groups(study)
+    count = groups.max() + 1
+    folds = folds if kind == "runs" else min(folds, int(count))
+    if count < folds or (kind == "runs" and count - -(-count // folds) < 2):
+        raise ValueError(f"The result has {count} distinct runs, too few for {folds} folds.")
+    return np.random.default_rng(draw_seed()).permutation(count)[groups] % folds
+
+
+def left_out_predictions(study: Study) -> np.ndarray:
+    """Always the same. Those that the fit kept do not undo its choice of structure, nor show what a grid misses."""
+    if study.left_out is not None:
+        kept = study.left_out[study.weights > 0]
+        if study.fitted is not None or np.all(study.errors < 2 * study.errors_of(kept) + _UNSEEN_IN_A_PICTURE):
+            return kept
+    study = study if study.fitted is None else replace(study, distribution=study.fitted, fitted=None)
+    with own_random_stream(0):
+        return _refitted_predictions(study, _folds(study, min(_FOLDS, len(study.runs))))
+
+
 class TreeTensorValidation(Summarised, ot.MetaModelValidation):
     """K-fold cross-validation, with the getters of ``ot.MetaModelValidation``.
 
@@ -65,19 +91,14 @@ class TreeTensorValidation(Summarised, ot.MetaModelValidation):
         The number of parts that are held out in turn.
     """
 
-    def __init__(self, result: TreeTensorResult, folds: int = 5) -> None:
+    def __init__(self, result: TreeTensorResult, folds: int = _FOLDS) -> None:
         study, folds = study_of(result), as_integer(folds, "number of folds", 2)
         if study.fitted is not None:
             raise ValueError(
                 "The runs do not follow this result's distribution. Validate the result that it came from."
             )
-        groups, kind = _groups(study)
-        count = groups.max() + 1
-        folds = folds if kind == "runs" else min(folds, int(count))
-        fold_of = np.random.default_rng(draw_seed()).permutation(count)[groups] % folds
-        if count < folds or (kind == "runs" and count - -(-count // folds) < 2):
-            raise ValueError(f"The result has {count} distinct runs, too few for {folds} folds.")
-        self.__setstate__((result, folds, _held_out_predictions(study, fold_of)))
+        fold_of = _folds(study, folds)
+        self.__setstate__((result, int(fold_of.max()) + 1, _refitted_predictions(study, fold_of)))
 
     def __getstate__(self) -> tuple[TreeTensorResult, int, np.ndarray]:
         return self._result, self._folds, self._predictions
@@ -117,8 +138,7 @@ class TreeTensorValidation(Summarised, ot.MetaModelValidation):
         """Predicted against observed, for runs that each prediction had not seen."""
         names = self._study.output_names
         output = as_integer(marginalIndex, "output index", 0, len(names) - 1)
-        observed, predicted = self._study.runs.y[:, output], self._predictions[:, output]
-        return graphs.predictions(observed, predicted, names[output], "held-out runs")
+        return graphs.predictions(self._study, output, self._predictions, "held-out runs")
 
     @cached_property
     def _held_out(self) -> str:
@@ -126,7 +146,7 @@ class TreeTensorValidation(Summarised, ot.MetaModelValidation):
 
     def _summary(self) -> Summary:
         rows = [
-            [name, f"{error:.2g}", f"{1 - error**2:.6f}", f"{own:.2g}"]
+            [name, f"{error:.2g}", described_q2(error), f"{own:.2g}"]
             for name, error, own in zip(self._study.output_names, self.getErrorEstimate(), self._study.errors)
         ]
         header = ["output", "held-out error", "Q2", "the result's own estimate"]

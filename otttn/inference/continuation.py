@@ -36,18 +36,11 @@ def limited(function: TensorFunction, law: InputLaw, error: float) -> TensorFunc
     return replace(function, bases=bases)
 
 
-def _order(basis: Basis, bound: float, limit: float) -> float:
-    """The power of the distance that the basis grows as, towards its limit."""
-    halfway, last = np.abs(basis.values(np.array([(bound + limit) / 2, limit]))).max(axis=1)
-    return max(float(np.log2(last / halfway)), 2.0)
-
-
 @dataclass(frozen=True, eq=False)
 class Continuation(Features):
     """An error that sets in at a bound, and past the limit grows as fast as the function varies inside.
 
-    Each row of `ends` is an input, its bound, its limit, the function's RMS slope in that input, and the power of
-    the distance that the error starts as.
+    Each row of `ends` is an input, its bound, its limit and the function's RMS slope in that input.
     """
 
     ends: np.ndarray
@@ -56,7 +49,7 @@ class Continuation(Features):
     def of(function: TensorFunction, law: InputLaw, x: np.ndarray) -> Continuation | None:
         """For one output, whose slopes are taken at the points x."""
         ends = [
-            (index, bound, limit, _order(function.bases[group[0]], bound, limit))
+            (index, bound, limit)
             for index, (measure, group) in enumerate(zip(law.marginals, function.groups))
             for bound, limit in zip((measure.lower, measure.upper), function.bases[group[0]].limits or ())
             if np.isfinite(limit) and np.isfinite(bound)
@@ -64,14 +57,12 @@ class Continuation(Features):
         if not ends:
             return None
         slopes = np.sqrt(np.mean(function.gradient(x)[..., 0] ** 2, axis=0))
-        return Continuation(
-            np.array([(index, bound, limit, slopes[index], order) for index, bound, limit, order in ends])
-        )
+        return Continuation(np.array([(*end, slopes[end[0]]) for end in ends]))
 
     def features(self, x: np.ndarray) -> np.ndarray:
-        inputs, bounds, limits, slopes, orders = self.ends.T
+        inputs, bounds, limits, slopes = self.ends.T
         past = np.maximum((x[:, inputs.astype(int)] - bounds) / (limits - bounds), 0)
-        return slopes * (limits - bounds) * past * (past / (1 + past)) ** (orders - 1)
+        return slopes * (limits - bounds) * past**2 / (1 + past)
 
     def weights(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.standard_normal((len(self.ends), count))

@@ -2,24 +2,49 @@
 
 from __future__ import annotations
 
+import hashlib
+import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
 
 # "contract" only fuses multiply-adds, so NaN and infinity keep their meaning.
 _OPTIONS = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+_DISK_FAULTS = (OSError, EOFError, pickle.UnpicklingError)
+_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's own watches only the file that defines a kernel, and raises on a full disk or a file cut short."""
+
+    def _index_key(self, *arguments: Any) -> Any:
+        return (*super()._index_key(*arguments), _SOURCES)
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except _DISK_FAULTS:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(*_DISK_FAULTS):
+            super().save_overload(*arguments)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the machine code on disk wherever a folder can be written."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 class _Announcer(event.Listener):

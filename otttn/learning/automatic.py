@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +15,7 @@ from otttn.inference import tuning
 from otttn.inference.data import Data, rms
 from otttn.inference.discord import Discord
 from otttn.inference.ensemble import fit_ensemble
+from otttn.inference.evidence import Evidence
 from otttn.inference.probes import probes_of
 from otttn.learning.alternating.algorithm import LearningOptions, imposed_ranks, learn_by_sweeps, padded
 from otttn.learning.combining import joined
@@ -34,6 +35,12 @@ from otttn.learning.tabulating import tabulated
 from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import rounded
+
+
+def _left_out(data: Data, evidence: Sequence[Evidence]) -> Data:
+    first = data.rows(slice(min(tuning.LARGEST_MATRIX, *(len(own.left_out) for own in evidence))))
+    residuals = np.column_stack([own.left_out[: len(first)] for own in evidence])
+    return replace(first, y=first.y - residuals / np.sqrt(first.weights)[:, None])
 
 
 class Learner:
@@ -70,6 +77,7 @@ class Learner:
             best, is_measured = self._one_output(0, data.column(0), validation, effort, fresh), validation is not None
             errors = np.array([best.error])
             outcome = Outcome(best.function, errors, self._history, "automatic", [best.evidence], is_measured)
+        outcome = replace(outcome, left_out=_left_out(data, outcome.evidence))
         if constraints.ranks is not None:
             return self._at_imposed_ranks(data, validation, outcome)
         if max((function := outcome.function).tensor.ranks[:-1], default=1) > (constraints.maximum_rank or np.inf):
@@ -128,7 +136,9 @@ class Learner:
         """With another network in place of its own, whose distance adds to the errors."""
         gaps = self._gaps(function, outcome.function)
         evidence = [replace(own, gap=float(np.hypot(own.gap, gap))) for own, gap in zip(outcome.evidence, gaps)]
-        return replace(outcome, function=function, errors=np.hypot(outcome.errors, gaps), evidence=evidence)
+        return replace(
+            outcome, function=function, errors=np.hypot(outcome.errors, gaps), evidence=evidence, left_out=None
+        )
 
     def _search(self, data: Data, validation: Data | None, effort: float) -> Search:
         ranks, goal = self._constraints.ranks, float(self._goals(data).max())

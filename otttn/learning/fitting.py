@@ -68,7 +68,10 @@ def concluded(outcome: Outcome, runs: Prepared, law: InputLaw, rng: np.random.Ge
     function = limited(in_user_units(outcome.function, runs), law, errors.max())
     gaps = np.array([own.gap for own in outcome.evidence] or [0.0])
     posterior = with_noise(posterior_of(function, runs, law, errors, rng, outcome.measured, gaps=gaps), runs, law, rng)
-    return replace(outcome, function=function, errors=posterior.errors, posterior=posterior)
+    left_out = outcome.left_out and replace(
+        outcome.left_out, y=runs.units.offset + runs.units.scale * outcome.left_out.y
+    )
+    return replace(outcome, function=function, errors=posterior.errors, posterior=posterior, left_out=left_out)
 
 
 def _check_slopes(data: Data, law: InputLaw, rng: np.random.Generator) -> None:

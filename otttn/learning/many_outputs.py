@@ -44,8 +44,8 @@ class ManyOutputs:
         self._is_shared, self._is_open = np.zeros(len(goals), dtype=bool), np.ones(len(goals), dtype=bool)
         # Among many outputs, those that look like noise are not worth a fit each.
         self._is_hopeful = (self._promises > tuning.DOUBT / len(data)) | (len(goals) <= tuning.MOST_SEPARATE_OUTPUTS)
-        # Fits that may yet turn out not to pay: of outputs that have shared a process, and of the others.
-        self._credit, self._patience = float(tuning.TRIES), max(tuning.TRIES, tuning.FEW**2 // len(goals))
+        # Fits that may yet turn out not to pay: of the usual and hard outputs that shared a process, and of others.
+        self._credits, self._patience = np.full(2, 2.0), max(tuning.TRIES, tuning.FEW**2 // len(goals))
         self.mixture, self._steps = Mixture(data, []), 0
 
     @property
@@ -53,8 +53,15 @@ class ManyOutputs:
         return self._is_shared | np.any([each.any(axis=1) for each in self._families], axis=0)
 
     @property
+    def _is_hard(self) -> np.ndarray:
+        """A shared process suits the typical output. One that it fits far worse needs coordinates of its own."""
+        errors = self.mixture.errors
+        typical = np.median(errors[self._is_shared]) if self._is_shared.any() else 0.0
+        return self._is_shared & (errors > tuning.DOUBT * typical)
+
+    @property
     def _waiting(self) -> np.ndarray:
-        is_affordable = np.where(self._is_shared, self._credit, self._patience) > 0
+        is_affordable = np.where(self._is_shared, self._credits[self._is_hard * 1], self._patience) > 0
         is_affordable &= self._is_hopeful | self._is_related
         return self._is_open & is_affordable & (self.mixture.errors > self._goals)
 
@@ -62,17 +69,17 @@ class ManyOutputs:
     def done(self) -> float:
         is_related = self._is_related
         kin, strangers = (int(np.count_nonzero(self._waiting & each)) for each in (is_related, ~is_related))
-        left = len(self._families) + min(kin, self._credit) + min(strangers, tuning.MOST_MEANS)
+        left = len(self._families) + min(kin, self._credits.clip(0).sum()) + min(strangers, tuning.MOST_MEANS)
         return self._steps / (self._steps + max(left, 1))
 
     def _next_output(self) -> int:
-        """One that is far worse than the fit most like it, if any. Else the best known of those that are new."""
+        """The worst of those that are hard, or lag behind the fit most like them. Else the best known new one."""
         mixture, waiting = self.mixture, self._waiting
         if not mixture.ingredients:
             return int(np.argmax(waiting * self._promises))
         fitted = directions(np.hstack([each.runs.y for each in mixture.ingredients]))
         nearest = mixture.scores[np.argmax(np.abs(fitted.T @ self._units), axis=0)]
-        if (lagging := waiting & (mixture.errors > np.minimum(2 * nearest, 0.5))).any():
+        if (lagging := waiting & (self._is_hard | (mixture.errors > np.minimum(2 * nearest, 0.5)))).any():
             return int(np.argmax(lagging * self._promises * mixture.errors))
         span = np.linalg.qr(self._units[:, ~self._is_open])[0]
         novelties = np.sqrt(np.maximum(1 - np.sum((span.T @ self._units) ** 2, axis=0), FAINT))
@@ -92,6 +99,7 @@ class ManyOutputs:
     def _step(self) -> None:
         """A family's first outputs are fitted alone for as long as they come out exact."""
         output, before = self._next_output(), self.mixture.errors
+        side = int(self._is_hard[output])
         self._add(self._alone(output))
         self._is_open[output], error = False, self.mixture.errors[output]
         gain, family = before[output] / (error + TINY), next((own for own in self._families if own[output].any()), None)
@@ -100,8 +108,9 @@ class ManyOutputs:
                 self._share(family)
         elif self._is_shared[output]:
             # Along a long series there is always one more output that would gain.
-            is_free = error <= self._goals[output] or len(before) <= tuning.MOST_SEPARATE_OUTPUTS
-            self._credit -= max(int(gain < tuning.DOUBT) + int(gain < tuning.MARGIN), 0.5 * (not is_free))
+            is_found = error <= self._goals[output] and gain > tuning.FAR_BEHIND**2
+            is_free = is_found or len(before) <= tuning.MOST_SEPARATE_OUTPUTS
+            self._credits[side] -= max(int(gain < tuning.DOUBT) + int(gain < tuning.MARGIN), 0.5 * (not is_free))
         else:
             self._patience -= int(gain < 1 / tuning.PROGRESS)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from otttn.inference.data import Data
 from otttn.inference.evidence import Evidence
 from otttn.inference.posterior import Posterior
 from otttn.network.function import TensorFunction
@@ -33,7 +34,8 @@ class Outcome:
 
     `evidence` is what lies behind each score, where a search found it. Scores that were `measured` on
     fresh points of the law need no allowance for the design. Once it has a `posterior`, the function
-    is in the user's units and the errors are final.
+    is in the user's units and the errors are final. `left_out` has, for some of the runs, what was
+    predicted of each without it.
     """
 
     function: TensorFunction
@@ -43,6 +45,18 @@ class Outcome:
     evidence: Sequence[Evidence] = ()
     measured: bool = False
     posterior: Posterior | None = None
+    left_out: Data | None = None
+
+    def left_out_at(self, x: np.ndarray) -> np.ndarray | None:
+        """Those predictions with a row for each of the runs, and NaN where there is none."""
+        if self.left_out is None:
+            return None
+        table, known = np.full((len(x), self.left_out.y.shape[1]), np.nan), self.left_out
+        places = {point.tobytes(): row for row, point in enumerate(known.x)}
+        for row in np.flatnonzero(np.isin(x[:, 0], known.x[:, 0])):
+            if (place := places.pop(x[row].tobytes(), None)) is not None:
+                table[row] = known.y[place]
+        return table
 
 
 Report = Callable[[Record], None]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
 
 import numpy as np
 from scipy.linalg import lapack
@@ -10,11 +12,23 @@ from threadpoolctl import threadpool_limits
 
 # Columns that a blocked QR takes at a time.
 BLOCK = 32
+_LIMITS: list[threadpool_limits] = []
+_LIMITS_LOCK = Lock()
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    """On matrices this small, threads cost more than they give, and their number would change the rounding."""
-    return threadpool_limits(1, "blas")
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """On matrices this small, threads cost more than they give, and their number would change the rounding.
+
+    The limit is the whole process's. So whichever thread leaves undoes the latest limit, and the last the first.
+    """
+    with _LIMITS_LOCK:
+        _LIMITS.append(threadpool_limits(1, "blas").__enter__())
+    try:
+        yield
+    finally:
+        with _LIMITS_LOCK:
+            _LIMITS.pop().__exit__(None, None, None)
 
 
 def qr(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

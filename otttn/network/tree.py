@@ -98,6 +98,18 @@ class Tree:
         """One edge per axis of the node's core."""
         return (*self.children[node], self.dimension + node)
 
+    @property
+    def has_leaf_cores(self) -> bool:
+        return sum(map(self.is_leaf, range(len(self)))) == self.dimension
+
+    def written(self, names: Sequence[str]) -> str:
+        """As nested brackets."""
+        texts, is_plain = list(names), self.has_leaf_cores
+        for node, edges in enumerate(self.children):
+            inside = ", ".join(texts[edge] for edge in edges)
+            texts.append(inside if self.is_leaf(node) and is_plain else f"({inside}{',' * (len(edges) == 1)})")
+        return texts[-1]
+
     def is_leaf(self, node: int) -> bool:
         return len(self.children[node]) == 1 and self.children[node][0] < self.dimension
 

@@ -10,8 +10,11 @@ from multiprocessing import Pool
 import numpy as np
 import peers
 from field_solvers import FIELDS, HELD_BACK_FIELDS
+from honesty import pick_and_freeze
 from supplements import IS_HELD_BACK, SEED, fitted, summarise
 from threadpoolctl import threadpool_limits
+
+import otttn
 
 RUNS = 120
 
@@ -29,6 +32,27 @@ def peer_figures(problem, x, y, points, truth):
     return figures
 
 
+def intervals_held(problem, result, varies):
+    """The true total indices are the metamodel's, corrected by sampling it and the solver at the same points."""
+    (x, y), indices = pick_and_freeze(problem, 2048), otttn.TreeTensorSobolIndices(result)
+    tables = [each[..., varies] for each in (y, np.array([result.predict(each) for each in x]))]
+    parts = np.array([np.mean((each[2:] - each[0]) ** 2, axis=1) / 2 for each in tables])
+    wholes = np.array([each[:2].var(axis=(0, 1)) for each in tables])[:, None]
+    each = np.array(indices.getAllTotalOrderIndices())[varies] + np.subtract(*(parts / wholes)).T
+    together = indices.getAggregatedTotalOrderIndices() + np.subtract(*(parts.sum(axis=2) / wholes.sum(axis=2)))
+    (low, high), interval = (
+        np.array(indices.getAllTotalOrderIndicesBounds())[:, varies],
+        indices.getAggregatedTotalOrderIndicesInterval(),
+    )
+    each, together = np.clip(each, 0, 1), np.clip(together, 0, 1)
+    return {
+        "intervals hold": np.mean((low <= each) & (each <= high)),
+        "aggregated ones hold": np.mean(
+            (together >= interval.getLowerBound()) & (together <= interval.getUpperBound())
+        ),
+    }
+
+
 def own_figures(problem, x, y, points, truth):
     result, seconds = fitted(problem, x, y)
     predictions, varies = result.predict(points), truth.std(axis=0) > 1e-9 * truth.std(axis=0).max()
@@ -40,6 +64,7 @@ def own_figures(problem, x, y, points, truth):
         "over estimate": error / result.getAggregatedErrorEstimate(),
         "estimates hold to 3x": np.mean(np.abs(np.log(ratios)) < np.log(3)),
         "bands hold": np.mean(misses < 1.96 * result.predictStandardDeviation(points)[:, varies]),
+        **intervals_held(problem, result, varies),
         "seconds": seconds,
     }
 

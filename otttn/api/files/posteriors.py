@@ -61,7 +61,7 @@ def _between(entry: Header, array: np.ndarray, dimension: int) -> Source:
 
 
 def _continuation(entry: Header, array: np.ndarray, dimension: int) -> Source:
-    _require(array.shape[1:] == (5,) and np.isin(array[:, 0], range(dimension)).all())
+    _require(array.shape[1:] == (4,) and np.isin(array[:, 0], range(dimension)).all())
     return Continuation(array)
 
 

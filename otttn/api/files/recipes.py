@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.special import ndtr
 
 from otttn.api.arguments import AccuracyWarning, as_distribution, class_name
 from otttn.api.distribution import TreeTensorDistribution, restore_distribution, to_plain
+from otttn.api.files.storage import check_finite
 from otttn.api.laws.empirical import histogram
 from otttn.api.laws.marginals import cdf_of, is_independent, measure_of, own_random_stream
 
@@ -31,8 +33,9 @@ _ARGUMENTS: dict[str, Callable[[Any], list[Any]]] = {
     "FiniteDiscreteDistribution": lambda d: [d.getX(), d.getP()],
     "Histogram": lambda d: [d.getFirst(), d.getWidth(), d.getHeight()],
     "IndependentCopula": lambda d: [d.getDimension()],
-    "JointDistribution": lambda d: [_marginals(d), d.getCopula()],
+    "JointDistribution": lambda d: [list(d.getDistributionCollection()), d.getCore()],
     "KernelMixture": lambda d: [d.getKernel(), d.getBandwidth(), d.getInternalSample()],
+    "MarshallOlkinCopula": lambda d: [d.getAlpha(), d.getBeta()],
     "Mixture": lambda d: [list(d.getDistributionCollection()), d.getWeights()],
     "Multinomial": lambda d: [d.getN(), d.getP()],
     "Normal": lambda d: [d.getMean(), d.getSigma(), d.getR()],
@@ -77,6 +80,7 @@ def from_recipe(recipe: Recipe) -> ot.Distribution:
         raise ValueError(f"OpenTURNS has no distribution named {recipe['class']!r}")
     distribution = kind(*_decoded(recipe.get("arguments", [])))
     if "parameters" in recipe:
+        check_finite(recipe["parameters"])
         distribution.setParameter(recipe["parameters"])
     distribution.setDescription(recipe["names"])
     return ot.Distribution(distribution)
@@ -85,6 +89,11 @@ def from_recipe(recipe: Recipe) -> ot.Distribution:
 def _exact_recipe(distribution: ot.Distribution) -> Recipe | None:
     name = class_name(distribution)
     recipe: Recipe = {"class": name, "names": list(distribution.getDescription())}
+    if name == "ParametrizedDistribution":
+        # One that was built without arguments has no law to give.
+        with suppress(RuntimeError):
+            native = distribution.getImplementation().getDistributionParameters().getDistribution()
+            return recipe_of(native) | {"names": recipe["names"]}
     if name in _ARGUMENTS:
         return {**recipe, "arguments": _encoded(_ARGUMENTS[name](distribution.getImplementation()))}
     # Most laws are their parameters and nothing more; which are is found by trying.

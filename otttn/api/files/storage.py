@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import shutil
 import uuid
 import zipfile
 import zlib
@@ -24,6 +25,11 @@ from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
 FORMAT_VERSION = 5
+# Files are written without compression, and their numbers gain little by it.
+_MOST_INFLATION = 20
+# What may hold an infinity, and what holds NaN for an unknown.
+_UNBOUNDED = ("history", "distribution", "fitted")
+_INCOMPLETE = ("gradients", "left_out")
 
 Arrays = dict[str, np.ndarray]
 Header = dict[str, Any]
@@ -150,43 +156,56 @@ def _upgrade_from_version_2(header: Header, arrays: Arrays) -> None:
     header["method"] = "hopca" if origins[-1:] == ["hopca"] else "alternating" if is_swept else "automatic"
 
 
-def _add_column(header: Header, arrays: Arrays, kind: str, value: float) -> None:
-    for k, entry in enumerate(header.get("sources", ())):
-        if entry["kind"] == kind:
-            arrays[f"source{k}"] = np.pad(arrays[f"source{k}"], [(0, 0), (0, 1)], constant_values=value)
-
-
 def _upgrade_from_version_3(header: Header, arrays: Arrays) -> None:
     """No function was a probability, and noise was the same at every run."""
     header |= {"probability": False, "noise shapes": []}
-    _add_column(header, arrays, "between", 1)
+    for k, entry in enumerate(header.get("sources", ())):
+        if entry["kind"] == "between":
+            arrays[f"source{k}"] = np.pad(arrays[f"source{k}"], [(0, 0), (0, 1)], constant_values=1)
 
 
 def _upgrade_from_version_4(header: Header, arrays: Arrays) -> None:
-    """It had no fields or labels, did not say whether its law was estimated, and errors past a bound were quadratic."""
+    """It had no fields or labels, and did not say whether its distribution was estimated."""
     header |= {"mesh": None, "input mesh": None, "labels": [], "stated": False, "fitted": None}
-    _add_column(header, arrays, "continuation", 2)
 
 
 _UPGRADES = [_upgrade_from_version_1, _upgrade_from_version_2, _upgrade_from_version_3, _upgrade_from_version_4]
+
+
+def check_finite(plain: Any) -> None:
+    json.dumps(plain, allow_nan=False)
+
+
+def _checked_array(name: str, array: np.ndarray) -> np.ndarray:
+    if array.dtype.kind != "i" and array.dtype.str[1:] != "f8":
+        raise ValueError(f"{name} holds {array.dtype}")
+    if np.isinf(array).any() or (name not in _INCOMPLETE and np.isnan(array).any()):
+        raise ValueError(f"{name} is not finite")
+    return array.astype(float, copy=False)
 
 
 def unpacked(data: bytes, source: str, build: Callable[[TensorFunction, Header, Arrays], Content]) -> Content:
     """Whatever goes wrong, here or in `build`, is reported as damage to the source."""
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
+            members = zipfile.ZipFile(io.BytesIO(data)).infolist()
+            if sum(member.file_size for member in members) > _MOST_INFLATION * len(data):
+                raise ValueError("it unpacks to far more than its size")
             header = json.loads(archive["header"].tobytes())
             version = {"otttn": header["version"]}[header["format"]]
             if version in range(1, FORMAT_VERSION + 1):
-                arrays = {name: archive[name].astype(float) for name in archive.files if name != "header"}
+                arrays = {name: _checked_array(name, archive[name]) for name in archive.files if name != "header"}
+                check_finite([value for key, value in header.items() if key not in _UNBOUNDED])
                 for upgrade in _UPGRADES[version - 1 :]:
                     upgrade(header, arrays)
                 return build(_function(header, arrays), header, arrays)
             newer = version > FORMAT_VERSION
     except (
+        ArithmeticError,
         AttributeError,
         EOFError,
         LookupError,
+        MemoryError,
         OSError,
         RuntimeError,
         TypeError,
@@ -200,11 +219,13 @@ def unpacked(data: bytes, source: str, build: Callable[[TensorFunction, Header, 
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """The path holds either its old content or the whole of the new, whenever the process dies."""
+    """The path holds either its old content or the whole of the new, whenever the process dies. It keeps its mode."""
     target = Path(path).resolve()
     temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
     try:
         with temporary.open("xb") as stream:
+            if target.exists():
+                shutil.copymode(target, temporary)
             stream.write(data)
             stream.flush()
             os.fsync(stream.fileno())

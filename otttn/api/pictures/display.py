@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import html
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from threading import RLock
 from typing import Any
 
 MOST_ROWS = 20
+_BAR_LOCK = RLock()
 
 
 @dataclass(frozen=True)
@@ -65,16 +70,23 @@ def shortened(text: str, most: int = 200) -> str:
     return text if len(text) <= most else text[: most - 4] + " ..."
 
 
+def described_q2(error: float) -> str:
+    """With as many digits as show its distance from one."""
+    if error < 1e-4:
+        return "> 0.99999999"
+    return f"{1 - error**2:.{max(1 - math.floor(2 * math.log10(error)), 2)}f}"
+
+
 def listed(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def progress_bar(title: str, unit: str, verbose: bool | None, total: int | None = None) -> Any:
     """Unless told otherwise, it shows only in a terminal or a notebook, and only once the work has taken a while."""
-    from tqdm import auto, std
-
-    interactive = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    shown = interactive if verbose is None else verbose
-    # The monitor is a thread that would outlive the fit and make a later fork unsafe.
-    kind = type("Progress", (auto.tqdm if shown else std.tqdm,), {"monitor_interval": 0})
+    is_notebook = "ipykernel" in sys.modules
+    shown = is_notebook or (sys.stderr is not None and sys.stderr.isatty()) if verbose is None else verbose
+    module = import_module("tqdm.auto" if shown and is_notebook and find_spec("ipywidgets") else "tqdm.std")
+    # The monitor is a thread that would outlive the fit, and the default lock would fix multiprocessing's start method.
+    kind: Any = type("Progress", (module.tqdm,), {"monitor_interval": 0})
+    kind.set_lock(_BAR_LOCK)
     return kind(desc=title, unit=unit, total=total, disable=not shown, delay=0 if verbose else 2, leave=bool(verbose))

@@ -39,6 +39,11 @@ def add(graph: ot.Graph, kind: Any, x: Any, y: Any, colour: str, legend: str = "
     graph.add(drawable)
 
 
+def band(graph: ot.Graph, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str) -> None:
+    faint = f"{colour}40"
+    add(graph, ot.Polygon, [*x, *x[::-1], x[0]], [*low, *high[::-1], low[0]], faint, EdgeColor=faint, LineWidth=0.1)
+
+
 def write(graph: ot.Graph, x: Any, y: Any, texts: Sequence[str], place: str, size: float, **style: Any) -> None:
     labels = [literal(shortened(text, 24)) for text in texts]
     add(graph, lambda sample: ot.Text(sample, labels, place), x, y, "black", TextSize=size, **style)

@@ -7,13 +7,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import openturns as ot
 
-from otttn.analysis.moments import conditional_expectation
-from otttn.api.laws.marginals import measure_of
-from otttn.api.pictures.display import shortened
+from otttn.api.pictures.display import described_q2, listed, shortened
 from otttn.api.pictures.drawing import COLOURS, GREY, add, blank, framed, write
 from otttn.api.study import Study
 from otttn.learning.alternating.selection import penalty_path
-from otttn.learning.records import Record
 from otttn.network import gauge
 from otttn.network.tensor import Tensor
 
@@ -44,12 +41,16 @@ def tree(tensor: Tensor, names: Sequence[str]) -> ot.Graph:
     for edges in shape.children:
         x.append(np.mean([x[edge] for edge in edges]))
         y.append(1 + max(y[edge] for edge in edges))
-        for edge in edges:
-            add(graph, ot.Curve, [x[edge], x[edge], x[-1]], [y[edge], y[-1], y[-1]], GREY)
     size = float(np.clip(30 / shape.dimension, 0.45, 0.95))
+    # Each edge is broken where its number stands.
+    gap = min(0.06 * size * y[-1], 0.7)
+    feet = [height + (1 - gap) / 2 for height in y[:-1]]
+    for parent, edges in enumerate(shape.children, shape.dimension):
+        for edge in edges:
+            add(graph, ot.Curve, [x[edge]] * 2, [y[edge], feet[edge]], GREY)
+            add(graph, ot.Curve, [x[edge], x[edge], x[parent]], [feet[edge] + gap, y[parent], y[parent]], GREY)
     add(graph, ot.Cloud, x[shape.dimension :], y[shape.dimension :], COLOURS[0], PointStyle="bullet")
-    heights = [height + 0.5 for height in y[:-1]]
-    write(graph, x[:-1], heights, list(map(str, tensor.sizes + tensor.ranks[:-1])), "right", size)
+    write(graph, x[:-1], feet, list(map(str, tensor.sizes + tensor.ranks[:-1])), "top", size)
     crowded = shape.dimension * max(map(len, names)) > 60
     below = [-0.03 * y[-1]] * shape.dimension
     write(graph, x[: shape.dimension], below, names, "bottom", size, Rotation=90.0 * crowded)
@@ -74,59 +75,42 @@ def importances(title: str, names: Sequence[str], series: Mapping[str, tuple[np.
         return notice(title, "The output is constant.")
     order = np.argsort(-next(iter(series.values()))[0], kind="stable")[:_MOST_BARS]
     more = f" ({len(order)} largest of {len(names)} inputs)" if len(order) < len(names) else ""
-    graph, rows = blank(title, f"share of the variance{more}", "rank"), np.arange(1.0, len(order) + 1)
-    widest = max(float(high.max()) for _, _, high in series.values())
-    add(graph, ot.Curve, [0, 0], [0, -len(order) - 1], GREY, LineWidth=0.6)
+    graph, rows = blank(title, f"share of the variance{more}", ""), np.arange(1.0, len(order) + 1)
     for number, (legend, (values, low, high)) in enumerate(series.items()):
         heights, colour = 0.25 * ((len(series) - 1) / 2 - number) - rows, COLOURS[number]
         for index, height in zip(order, heights):
-            add(graph, ot.Curve, [0, values[index]], [height, height], "#dddddd", LineWidth=0.8)
-            add(graph, ot.Curve, [low[index], high[index]], [height, height], colour, LineWidth=2.0)
-        add(graph, ot.Cloud, values[order], heights, colour, legend, PointStyle="bullet")
-    labels = [names[index] for index in order]
-    write(graph, np.full(len(order), -0.02 * widest), -rows, labels, "left", 0.9 if len(order) < 15 else 0.7)
-    graph.setYTitle("")
+            add(graph, ot.Curve, [max(low[index], 0), high[index]], [height, height], colour, LineWidth=2.0)
+        add(graph, ot.Cloud, values[order].clip(0), heights, colour, legend, PointStyle="bullet")
+    _, lows, highs = np.swapaxes(list(series.values()), 0, 1)
+    end, size = 1.05 * float(highs.max()), 0.9 if len(order) < 15 else 0.7
+    for index, row in zip(order, rows):
+        # Each name stands beside its marks, on the side that has room.
+        left, right = lows[:, index].min() - 0.015 * end, highs[:, index].max() + 0.015 * end
+        need = 0.02 * size * end * min(len(names[index]), 24)
+        end, is_left = (end, True) if left > need > end - right else (max(end, right + need), False)
+        write(graph, [left if is_left else right], [-row], [names[index]], "left" if is_left else "right", size)
     graph.setTickLocation(ot.GraphImplementation.TICKX)
     graph.setLegendPosition("lower right" if len(series) > 1 else "")
-    margin = 0.05 + 0.021 * min(max(map(len, labels)), 24)
-    return framed(graph, [-margin * widest, -len(order) - 0.7], [1.05 * widest, -0.3])
-
-
-def main_effects(study: Study) -> ot.Graph:
-    if study.is_constant:
-        return notice("Main effects", "The output is constant.")
-    order = np.argsort(-study.shares(0).first_order, kind="stable")[: len(COLOURS)]
-    more = f" ({len(order)} largest of {len(study.input_names)})" if len(order) < len(study.input_names) else ""
-    graph = blank(f"Main effects{more}", "probability level of the input", f"mean of {study.output_names[0]}")
-    levels = np.linspace(0.005, 0.995, 199)
-    for index, colour in zip(order.tolist(), COLOURS):
-        measure, effect = (
-            measure_of(study.distribution.getMarginal(index)),
-            conditional_expectation(study.expansion, [index]),
-        )
-        name, x = shortened(study.input_names[index], 24), measure.quantile(levels)
-        add(graph, ot.Curve, levels, effect(x[:, None]), colour, name, LineWidth=1.5)
-        if labels := {label: code for label, code in study.codes.get(index, {}).items() if code in measure.atoms}:
-            x = np.array(list(labels.values()))
-            write(graph, measure.level(x), effect(x[:, None]), list(labels), "top", 0.8)
-    graph.setLegendPosition("upper left")
-    graph.setLegendCorner([1.0, 1.0])
-    return graph
+    return framed(graph, [0, -len(order) - 0.7], [end, -0.3])
 
 
 def singular_values(study: Study) -> ot.Graph:
-    graph = blank("Singular values, one curve per edge", "number", "singular value over the output's deviation")
     narrow, mixing = study.expansion.narrowed()
     mixing = mixing * study.function.scale / study.deviations / np.sqrt(mixing.shape[1])
     tensor = narrow.tensor.map_outputs(np.linalg.qr(mixing.T)[1].T)
-    spectra, legends = gauge.singular_values(tensor), ["above one input", "above a group"]
-    for node, values in enumerate(spectra or [np.array([gauge.norm(tensor)])]):
-        kind, points = int(not tensor.tree.is_leaf(node)), (np.arange(1, len(values) + 1), values + _SMALLEST)
-        add(graph, ot.Curve, *points, COLOURS[kind], LineWidth=0.7)
-        add(graph, ot.Cloud, *points, COLOURS[kind], legends[kind], PointStyle="bullet")
-        legends[kind] = ""
+    spectra = gauge.singular_values(tensor) or [np.array([gauge.norm(tensor)])]
+    order = np.argsort([-len(values) for values in spectra], kind="stable")
+    graph = blank("Singular values of each edge, by the inputs under it", "number", "over the output's deviation")
+    for place, node in sorted(enumerate(order), key=lambda pair: pair[0] < len(COLOURS)):
+        colour, under = [*COLOURS, GREY][min(place, len(COLOURS))], tensor.tree.subsets[tensor.tree.dimension + node]
+        legend = listed([shortened(study.mode_names[mode], 16) for mode in under], 2)
+        legend = legend if place < len(COLOURS) else "other edges" * (place == len(COLOURS))
+        points = np.arange(1, len(spectra[node]) + 1), spectra[node] + _SMALLEST
+        add(graph, ot.Curve, *points, colour, LineWidth=0.7)
+        add(graph, ot.Cloud, *points, colour, legend, PointStyle="bullet")
     graph.setIntegerXTick(True)
-    graph.setLegendPosition("upper right")
+    graph.setLegendPosition("upper left")
+    graph.setLegendCorner([1.0, 1.0])
     return _logarithmic(graph, in_x=False)
 
 
@@ -146,23 +130,30 @@ def error_history(study: Study) -> ot.Graph:
     return _logarithmic(graph, in_x=True)
 
 
-def slope_heuristics(records: Sequence[Record]) -> ot.Graph:
+def slope_heuristics(study: Study) -> ot.Graph:
+    records, is_used = study.history, study.settings.get("ModelSelection") == "slope-heuristics"
     steps, jump = penalty_path(records)
     penalties = np.array([penalty for penalty, _ in steps[1:]] or [1.0]).clip(1e-40)
     edges = np.concatenate([[penalties.min() / 10], penalties[: len(steps) - 1], [penalties.max() * 10]])
+    title = "Slope heuristics" if is_used else "The best candidate under a penalty on size (this fit used none)"
     sizes = [records[index].complexity for _, index in steps]
-    graph = blank("Slope heuristics", "penalty per coefficient", "complexity selected")
+    graph = blank(title, "penalty per coefficient", "complexity")
     add(graph, ot.Curve, np.repeat(edges, 2)[1:-1], np.repeat(sizes, 2), COLOURS[0], LineWidth=1.5)
     marks = [("largest jump", jump, "solid"), ("penalty used: twice that", 2 * jump, "dashed")]
-    for legend, penalty, style in marks if jump > 0 else []:
+    for legend, penalty, style in marks if jump > 0 and is_used else []:
         add(graph, ot.Curve, [penalty] * 2, [0, max(sizes)], COLOURS[3], legend, LineStyle=style)
     graph.setLogScale(ot.GraphImplementation.LOGX)
-    graph.setLegendPosition("upper right")
+    graph.setLegendPosition("upper right" * is_used)
     return graph
 
 
-def predictions(observed: np.ndarray, predicted: np.ndarray, name: str, which: str) -> ot.Graph:
-    graph = blank(f"Predicted against observed, on {which}", f"observed {name}", f"predicted {name}")
+def predictions(study: Study, output: int, predictions: np.ndarray, which: str) -> ot.Graph:
+    """Of the runs that have a weight. The estimate also counts what those cannot show."""
+    name, error = study.output_names[output], study.errors_of(predictions)[output]
+    pairs = np.array([study.runs.y[:, output], predictions[:, output]])
+    observed, predicted = pairs[:, ~np.isnan(pairs[1])]
+    title = f"On {len(observed)} {which}, Q2: {described_q2(error)} (estimate: {described_q2(study.errors[output])})"
+    graph = blank(title, f"observed {name}", f"predicted {name}")
     ends = [observed.min(), observed.max()]
     add(graph, ot.Curve, ends, ends, GREY)
     add(graph, ot.Cloud, observed, predicted, COLOURS[0], PointStyle="bullet")

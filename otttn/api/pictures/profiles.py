@@ -10,7 +10,7 @@ import openturns as ot
 
 from otttn.api.meshes import Layout
 from otttn.api.pictures.display import shortened
-from otttn.api.pictures.drawing import COLOURS, GREY, add, blank, framed, literal
+from otttn.api.pictures.drawing import COLOURS, GREY, add, band, blank, framed, literal
 
 _MOST_MAPS = 6
 _SHADES = ["#440154", "#482878", "#3e4989", "#31688e", "#26828e", "#1f9e89", "#35b779", "#6ece58", "#b5de2b", "#fde725"]
@@ -24,8 +24,7 @@ def _curves(title: str, names: Sequence[str], tables: np.ndarray, layout: Layout
     order = order[~np.isnan(tables[0, 0, order])]
     x, curves = places[order], list(zip(names, np.moveaxis(tables[..., order], 1, 0), COLOURS))
     for _, (_, low, high), colour in curves if len(x) else ():
-        faint = f"{colour}40"
-        add(graph, ot.Polygon, [*x, *x[::-1], x[0]], [*low, *high[::-1], low[0]], faint, EdgeColor=faint, LineWidth=0.1)
+        band(graph, x, low, high, colour)
     for name, (values, _, _), colour in curves if len(x) else ():
         add(graph, ot.Curve, x, values, colour, shortened(name, 24), LineWidth=1.5)
     graph.setLegendPosition("upper left")
