@@ -10,6 +10,7 @@ from reference import contract, legendre, on_cube, random_tensor
 from otttn.kernels import machine
 from otttn.kernels.lanes import to_blocks
 from otttn.kernels.program import Assembler
+from otttn.kernels.threads import in_parallel
 from otttn.network.environment import Environment
 from otttn.network.messages import Linearisation
 from otttn.network.tensor import Tensor
@@ -104,3 +105,9 @@ def test_elementary_functions_match_numpy(kind, function):
     assembler = Assembler(1)
     values = assembler.finish([assembler.warp(assembler.column(0), kind, 0.0, 1.0)])(u[:, None])
     np.testing.assert_allclose(values[:, 0], function(u), rtol=1e-15, atol=1e-15)
+
+
+def test_work_on_threads_keeps_its_order_and_its_errors():
+    assert in_parallel(lambda k: in_parallel(abs, [-k, k], 2), range(50), 4) == [[k, k] for k in range(50)]
+    with pytest.raises(ZeroDivisionError):
+        in_parallel(lambda k: 1 / (k - 30), range(50), 4)

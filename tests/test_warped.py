@@ -25,7 +25,6 @@ from otttn.inference.placing import Placed
 from otttn.inference.powers import Inputs, Link, bent
 from otttn.inference.sampling import State, chain
 from otttn.inference.warped import Member, Warped, prior_for
-from otttn.kernels.lanes import from_blocks, to_blocks
 from otttn.kernels.radial import add_radial, cosines, excesses, sum_radial
 from otttn.linear.designs import decorrelated
 from otttn.network.constraints import Constraints
@@ -56,8 +55,9 @@ def test_the_radial_kernel_is_its_four_exponentials(square, decay):
     add_radial(total, exponents, decay, np.array([2.0]), np.full(19, 3.0))
     expected = 6 * sum(decay**k * np.exp(4**k * exponents) for k in range(4))
     assert_allclose(total, 1 + expected, rtol=0, atol=1e-13)
-    sums = sum_radial(to_blocks(exponents.T), np.ones((3, 1)), decay, np.array([[2.0, 1], [3, 1], [1, 1]]))
-    assert_allclose(from_blocks(sums, 19).T, expected * [[1], [0.5]], rtol=0, atol=1e-13)
+    z, centres = 0.5 + np.sqrt(-2 * exponents), np.tile([0.5, 1, -0.125], (3, 1))
+    sums = sum_radial(z, centres, decay, np.array([[2.0, 1], [3, 1], [1, 1]]))
+    assert_allclose(sums, expected * [[1], [0.5]], rtol=0, atol=1e-12)
 
 
 @given(st.floats(-30, 30))
@@ -71,12 +71,12 @@ def test_the_quick_elementary_functions_are_numpys(number):
 @pytest.mark.parametrize("bend", [-0.5, 0, 0.8])
 def test_the_link_undoes_its_own_bend(y, bend):
     y, link = np.array(y), Link(np.array(y))
-    assert_allclose(link.outputs(bent(link.scores(y), np.array(bend))[0], np.array(bend)), y, atol=1e-9)
+    assert_allclose(link.outputs(bent(link.scores(y), np.array(bend)), np.array(bend)), y, atol=1e-9)
 
 
 def test_the_plain_bend_gives_back_the_input():
     x, inputs = MIXED.sample(20)[0], Inputs([measure_of(each) for each in MARGINALS])
-    coordinates = bent(inputs(x)[:, 0], inputs.plain)[0]
+    coordinates = bent(inputs(x)[:, 0], inputs.plain)
     assert_allclose(np.corrcoef(x.T, coordinates.T).diagonal(4), 1)
 
 
@@ -94,7 +94,7 @@ def test_the_cost_is_the_posterior_and_the_gradient_is_its_own(outputs):
     def minus_log_posterior(normals):
         member, shifts = Member(model, normals, 0.01), np.array([-1e-6, 1e-6])[:, None, None]
         covariance = member.runs.covariances(member.runs) + np.diag(member.runs.noises)
-        slopes = np.diff(bent(member.scores + shifts, member.runs.parameters["link"])[0], axis=0) / 2e-6
+        slopes = np.diff(bent(member.scores + shifts, member.runs.parameters["link"]), axis=0) / 2e-6
         likelihood = np.log(slopes).sum() + sum(
             multivariate_normal.logpdf(latent, member.runs.mean, amplitude * covariance)
             for latent, amplitude in zip(member.latent.T, member.given.amplitude)

@@ -21,6 +21,7 @@ from otttn.inference.powers import Inputs, Link
 from otttn.inference.sampling import chain
 from otttn.inference.warped import Member, Warped, prior_for
 from otttn.kernels.radial import OPERATIONS
+from otttn.kernels.threads import in_parallel
 from otttn.linear.precision import TINY
 
 Item = TypeVar("Item")
@@ -101,8 +102,12 @@ class Ensemble:
         return len(self.draws) * centres * (self.data.x.shape[1] + OPERATIONS)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        tables = np.array_split(self.inputs(x), 1 + x.size // (tuning.FEW * tuning.LARGEST_MATRIX))
-        return np.concatenate([self._mean(draw(table) for draw in self.draws) for table in tables])
+        def values(part: np.ndarray) -> np.ndarray:
+            table = self.inputs(part)
+            return self._mean(draw(table) for draw in self.draws)
+
+        parts = np.array_split(x, 1 + x.size // tuning.SMALL_MATRIX**2)
+        return np.concatenate(in_parallel(values, parts, len(parts)))
 
     @cached_property
     def _reliances(self) -> np.ndarray:

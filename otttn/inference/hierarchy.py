@@ -57,7 +57,7 @@ class Hierarchy:
     def at(self, normals: np.ndarray) -> tuple[Parameters, Callable[[Parameters], np.ndarray]]:
         """The parameters, and the map from rows of slopes in them to columns of slopes in the normals."""
         forward, backward, bends = self._matrices
-        values = np.append(1.0, bent(normals, bends)[0])
+        values = np.append(1.0, bent(normals, bends))
         centres, logs, own = (forward @ values).reshape(len(self._forms[0]), -1)
         spreads = np.exp(logs)
 

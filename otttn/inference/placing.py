@@ -10,8 +10,8 @@ import numpy as np
 
 from otttn.inference import tuning
 from otttn.inference.hierarchy import Parameters
-from otttn.inference.powers import bent
-from otttn.kernels.lanes import from_blocks, to_blocks
+from otttn.inference.powers import bent, by_bends
+from otttn.kernels.compilation import frozen
 from otttn.kernels.radial import add_radial, sum_radial, weigh_radial
 
 
@@ -44,39 +44,44 @@ class Expansion:
 
     def __call__(self, table: np.ndarray) -> np.ndarray:
         points = Placed(table, self.parameters)
-        values = points.mean[:, None] + points.trend @ self.trend
+        values = points.mean + self.trend.T @ points.trend.T
         for own, centres, weights in zip(points.parts, self.centres, self.weights):
-            sums = sum_radial(to_blocks(own.extended), centres.partner, own.decay, np.ascontiguousarray(weights))
-            values += own.amplitudes[:, None] * from_blocks(sums, len(values))
-        return values
+            values += own.amplitudes * sum_radial(frozen(own.z.T), centres.partner, own.decay, frozen(weights))
+        return values.T
 
 
 class Placed:
-    """Points, from their table in `Inputs`, under given parameters."""
+    """Points, from their table in `Inputs`, under given parameters.
+
+    Its tables have a row for each point, but are computed and stored transposed, since short rows are slow.
+    """
 
     def __init__(self, table: np.ndarray, parameters: Parameters) -> None:
-        self._scores, self.parameters = table[:, 0], parameters
-        self.u, self._by_bends = bent(self._scores, parameters["bends"])
-        self._sizes = np.exp(parameters["trend"])
-        planes, widths = parameters["planes"], np.exp(parameters["widths"])
-        widths[1::2] *= -1
-        heights = self.u @ planes[:, :-1] + planes[:, -1:]
+        self._scores, self.parameters, (count, _, size) = table[:, 0], parameters, table.shape
+        u, self._sizes = bent(self._scores.T, parameters["bends"][:, None]), np.exp(parameters["trend"])
+        planes, self._widths = parameters["planes"].swapaxes(1, 2), np.exp(parameters["widths"])[:, None]
+        self._widths[1::2] *= -1
+        heights = (planes[..., :-1].reshape(-1, size) @ u).reshape(len(planes), -1, count) + planes[..., -1:]
         tops = heights.max(axis=0)
-        shares = np.exp(heights - tops)
-        totals = shares.sum(axis=0)
-        self._ridges, self._by_heights = widths * (tops + np.log(totals)), shares * (widths / totals)
-        self._layer = np.hstack([self.u, self._ridges])
+        self._shares = np.exp(heights - tops)
+        ridges = self._widths * (tops + np.log(self._shares.sum(axis=0)))
+        self.u, self._ridges = u.T, ridges.T
         # The ridges are the mean of one output, and terms in the trend of several, which each weigh them otherwise.
         self._is_shared = len(parameters["link"]) > 1
-        self.mean = self._ridges.sum(axis=1) * (not self._is_shared)
-        higher = (table[:, 1:] * self._sizes[1:]).reshape(len(table), -1)
-        terms = [self.u * self._sizes[0], higher, np.full((len(table), 1), 2.0), self._ridges]
-        self.trend = np.hstack(terms if self._is_shared else terms[:-1])
+        self.mean = ridges.sum(axis=0) * (not self._is_shared)
+        trend = np.empty((self._sizes.size + 1 + len(ridges) * self._is_shared, count))
+        terms = trend[: self._sizes.size].reshape(-1, size, count)
+        np.multiply(u, self._sizes[0, :, None], out=terms[0])
+        np.multiply(np.moveaxis(table[:, 1:], 0, -1), self._sizes[1:, :, None], out=terms[1:])
+        trend[self._sizes.size], trend[self._sizes.size + 1 :] = 2.0, ridges[: len(ridges) * self._is_shared]
         # A bounded growth cannot run wild past the runs.
-        self._tilt = np.tanh(self._scores @ parameters["tilt"])
+        self.trend, self._tilt = trend.T, np.tanh(self._scores @ parameters["tilt"])
         amplitudes = np.exp(parameters["levels"][:, None] + tuning.SCALE_SPREAD * self._tilt)
-        first, second = self.u * np.exp(parameters["rates"])[:, None]
-        places = np.hstack([first, self._layer @ parameters["directions"]]), second
+        rates, directions = np.exp(parameters["rates"])[..., None], parameters["directions"].T
+        first = np.empty((size + len(directions), count))
+        np.multiply(u, rates[0], out=first[:size])
+        np.add(directions[:, :size] @ u, directions[:, size:] @ ridges, out=first[size:])
+        places = first.T, (u * rates[1]).T
         self.parts = [Radial(*each) for each in zip(places, amplitudes, np.exp(parameters["decays"]))]
         self.noises = (np.exp(parameters["nugget"][-1]) * amplitudes[0]) ** 2
 
@@ -128,16 +133,16 @@ class Placed:
         by_rates = np.array([own[:, :size] for own in by_z]) * np.exp(self.parameters["rates"])[:, None]
         by_u, by_ridges = np.hsplit(by_z[0][:, size:] @ self.parameters["directions"].T, [size])
         by_ridges += by_trend[:, self._sizes.size + 1 :] if self._is_shared else pull[:, None]
-        by_heights = by_ridges * self._by_heights
+        by_heights = by_ridges * (self._shares * self._widths / self._shares.sum(axis=0)).swapaxes(1, 2)
         by_u += by_rates.sum(axis=0) + by_trend[:, :size] * self._sizes[0]
         by_u += np.sum(by_heights @ planes[:, :-1].swapaxes(1, 2), axis=0)
         return {
-            "bends": by_u * self._by_bends,
+            "bends": by_u * by_bends(self._scores, self.parameters["bends"], self.u),
             "trend": (by_trend * self.trend)[:, : self._sizes.size],
             "rates": np.hstack(by_rates * self.u),
             "decays": by_decays / 2,
             "levels": by_levels,
-            "directions": self._layer[:, :, None] * by_z[0][:, None, size:],
+            "directions": np.hstack([self.u, self._ridges])[:, :, None] * by_z[0][:, None, size:],
             "tilt": self._scores * (tuning.SCALE_SPREAD * by_levels.sum(axis=1) * (1 - self._tilt**2))[:, None],
             "widths": by_ridges * self._ridges,
             "planes": np.einsum("ni,pnk->npik", np.column_stack([self.u, np.ones(len(pull))]), by_heights),

@@ -24,13 +24,20 @@ from otttn.linear.precision import FAINT, ROUNDING, TINY
 _STEEPEST = -np.log(ROUNDING)
 
 
-def bent(scores: np.ndarray, bends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(exp(bend score) - 1) / bend, and its slope in the bend."""
-    bends = np.where(np.abs(bends) < FAINT, FAINT, bends)
+def _away_from_zero(bends: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(bends) < FAINT, FAINT, bends)
+
+
+def bent(scores: np.ndarray, bends: np.ndarray) -> np.ndarray:
+    """(exp(bend score) - 1) / bend."""
+    bends = _away_from_zero(bends)
     exponents = bends * scores
-    excess = excesses(exponents.ravel(), _STEEPEST).reshape(exponents.shape)
-    values = excess / bends
-    return values, (scores * (excess + 1) - values) / bends
+    return excesses(exponents.ravel(), _STEEPEST).reshape(exponents.shape) * (1 / bends)
+
+
+def by_bends(scores: np.ndarray, bends: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The slope of those values in the bend."""
+    return scores * values + (scores - values) / _away_from_zero(bends)
 
 
 class Inputs:
@@ -54,9 +61,9 @@ class Inputs:
     def __call__(self, x: np.ndarray, shifts: np.ndarray | float = 0.0) -> np.ndarray:
         """As (points, degrees from one, inputs), with the scores in place of the first degree.
 
-        `shifts` are added to the guides' predictions.
+        The points run fastest in memory. `shifts` are added to the guides' predictions.
         """
-        table = np.zeros((len(x), tuning.LOW_DEGREE + 1, len(self.plain)))
+        table = np.zeros((tuning.LOW_DEGREE + 1, len(self.plain), len(x))).transpose(2, 0, 1)
         for index, (coordinate, basis, column) in enumerate(zip(self._coordinates, self._bases, x.T)):
             table[:, : basis.size - 1, index] = basis.values(column)[:, 1:]
             table[:, 0, index] = coordinate(column)
@@ -96,7 +103,7 @@ class Link:
 
     def outputs(self, latent: np.ndarray, bend: np.ndarray) -> np.ndarray:
         """A power can end in a pole, so they go only so far past the runs'."""
-        bend = np.where(np.abs(bend) < FAINT, FAINT, bend)
+        bend = _away_from_zero(bend)
         scores = np.log1p(np.maximum(bend * latent, ROUNDING - 1)) / bend
         raw = np.clip(self._centre + self._spread * scores, *self._ends)
         return np.where(self._is_signed, self._signs * np.exp(raw * self._is_signed), raw)

@@ -15,7 +15,7 @@ from otttn.inference.data import Data
 from otttn.inference.hierarchy import Hierarchy, Parameters
 from otttn.inference.kinship import directions
 from otttn.inference.placing import Placed
-from otttn.inference.powers import Inputs, Link, bent
+from otttn.inference.powers import Inputs, Link, bent, by_bends
 from otttn.inference.process import Conditioned
 from otttn.inference.sampling import State
 from otttn.inference.sloped import Sloped, end_points
@@ -75,7 +75,8 @@ class Member:
         self.runs.noises *= model.noises
         blurred = model.targets + blur * model.scatter
         self.scores = blurred[readings.values][readings.runs]
-        self.latent, self.by_link = bent(blurred, bend)
+        self.latent = bent(blurred, bend)
+        self.by_link = by_bends(blurred, bend, self.latent)
         rows = readings.is_slope
         self.latent[rows] = blurred[rows] * np.exp(bend * self.scores[rows])
         self.by_link[rows] = self.latent[rows] * self.scores[rows]

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from threading import Thread
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +13,7 @@ from numba import config
 
 from otttn.kernels import machine
 from otttn.kernels.compilation import frozen
+from otttn.kernels.threads import in_parallel
 
 # Multiply-adds that repay starting a thread, and that one call may take before Ctrl-C is looked at.
 _WORK_PER_THREAD = 3e7
@@ -54,30 +53,11 @@ class Program:
         if work < 2 * _WORK_PER_THREAD:
             return self.once(points)
         out = np.empty((len(points), len(self.results)))
-        # A first call compiles here, where an error would be seen.
-        self.once(points[:1])
         threads = min(config.NUMBA_NUM_THREADS, int(work / _WORK_PER_THREAD))
         chunk = math.ceil(len(points) / max(6 * threads, work / _WORK_PER_CALL))
-
-        def work_through(starts: Iterator[int]) -> None:
-            for start in starts:
-                part = slice(start, start + chunk)
-                machine.run_on_points(
-                    self.words, self.constants, self.rows, self.results, self.offsets, points[part], out[part]
-                )
-
-        # Threads that end with the call leave nothing behind to break a fork. They share one queue
-        # with this one, so a busy processor delays no more than a chunk.
-        starts = iter(range(0, len(points), chunk))
-        helpers = [Thread(target=work_through, args=(starts,)) for _ in range(threads - 1)]
-        for helper in helpers:
-            helper.start()
-        try:
-            work_through(starts)
-        finally:
-            deque(starts, maxlen=0)
-            for helper in helpers:
-                helper.join()
+        program = self.words, self.constants, self.rows, self.results, self.offsets
+        parts = [slice(start, start + chunk) for start in range(0, len(points), chunk)]
+        in_parallel(lambda part: machine.run_on_points(*program, points[part], out[part]), parts, threads)
         return out
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from otttn.kernels.compilation import inlined, kernel
-from otttn.kernels.lanes import LANES, ROW, address_of, fill, load, store
+from otttn.kernels.lanes import LANES, ROW, address_of, aligned, fill, load, store
 
 # The arithmetic of one sum, in multiply-adds.
 OPERATIONS = 30
@@ -61,25 +61,38 @@ def _exponentials(exponent: Any, decay: float) -> tuple[Any, Any, Any, Any]:
 
 
 @kernel
-def sum_radial(points: np.ndarray, centres: np.ndarray, decay: float, weights: np.ndarray) -> np.ndarray:
-    """At blocks of points, the total over the centres for each column of weights. An exponent is a point times one."""
-    totals = np.zeros((len(points), weights.shape[1], LANES))
-    for block in range(len(points)):
-        start, out = address_of(points[block]), address_of(totals[block])
+def sum_radial(z: np.ndarray, centres: np.ndarray, decay: float, weights: np.ndarray) -> np.ndarray:
+    """For each column of weights and each column of z, the total over the centres.
+
+    A centre is a row of its coordinates, then 1, then minus half its squared length.
+    """
+    (size, count), outputs = z.shape, weights.shape[1]
+    totals, memory = np.empty((outputs, count)), aligned((size + outputs) * LANES)
+    start, out = address_of(memory), address_of(memory) + size * ROW
+    for left in range(0, count, LANES):
+        used, square = min(LANES, count - left), fill(0.0)
+        memory[:] = 0.0
+        for axis in range(size):
+            for lane in range(used):
+                memory[axis * LANES + lane] = z[axis, left + lane]
+            square += load(start + axis * ROW) * load(start + axis * ROW) * -0.5
         # Each sum is a long chain of dependent products, so two go side by side.
         for one in range(0, len(centres), 2):
             other = min(one + 1, len(centres) - 1)
-            first = second = fill(0.0)
-            for axis in range(centres.shape[1]):
+            first, second = square + centres[one, size + 1], square + centres[other, size + 1]
+            for axis in range(size):
                 coordinates = load(start + axis * ROW)
                 first += coordinates * centres[one, axis]
                 second += coordinates * centres[other, axis]
             a, b, c, d = _exponentials(first, decay)
             e, f, g, h = _exponentials(second, decay)
             first, second = a + b + c + d, (e + f + g + h) * float(other - one)
-            for column in range(weights.shape[1]):
+            for column in range(outputs):
                 place = out + column * ROW
                 store(place, load(place) + first * weights[one, column] + second * weights[other, column])
+        for column in range(outputs):
+            for lane in range(used):
+                totals[column, left + lane] = memory[(size + column) * LANES + lane]
     return totals
 
 

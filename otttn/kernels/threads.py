@@ -1,0 +1,46 @@
+"""Work on all cores, for functions that spend their time outside the interpreter's lock."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from threading import Thread, local
+from typing import Any, TypeVar
+
+from numba import config
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+_OWN = local()
+
+
+def in_parallel(function: Callable[[Item], Result], items: Sequence[Item], most: int) -> list[Result]:
+    """On up to so many threads, this one among them. Inside such work, no more are started.
+
+    They end with the call, which leaves nothing to break a fork. They share one queue, so a busy processor delays
+    no more than an item.
+    """
+    count = min(most, len(items), config.NUMBA_NUM_THREADS)
+    if count < 2 or getattr(_OWN, "is_busy", False):
+        return list(map(function, items))
+    places, results, errors = iter(range(len(items))), list[Any]([None] * len(items)), list[BaseException]()
+
+    def work() -> None:
+        _OWN.is_busy = True
+        try:
+            for place in places:
+                results[place] = function(items[place])
+        except BaseException as error:
+            errors.append(error)
+            deque(places, maxlen=0)
+        finally:
+            _OWN.is_busy = False
+
+    helpers = [Thread(target=work) for _ in range(count - 1)]
+    for helper in helpers:
+        helper.start()
+    work()
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors[0]
+    return results
