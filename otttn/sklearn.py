@@ -1,7 +1,5 @@
 """The default learner as a scikit-learn regressor. Nothing else in otttn imports scikit-learn."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -22,6 +22,8 @@ def code_of(page, language="python"):
 def test_the_code_of_a_page_builds_an_accurate_metamodel(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}
+    if "import onnxruntime" in page.read_text(encoding="utf-8"):
+        pytest.importorskip("onnxruntime")
     exec("\n".join(code_of(page)), namespace)
     result = namespace["algorithm"].getResult() if "algorithm" in namespace else namespace["result"]
     assert max(result.getErrorEstimate()) < 0.3

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import openturns as ot
 import pytest
 from numpy.testing import assert_allclose
@@ -34,7 +33,7 @@ MIXED = ot.JointDistribution([ot.LogNormal(0, 0.5), ot.Uniform(0, 1), ot.Student
 def by_onnx(result, x, folder):
     result.export(folder / "model.onnx")
     onnx.checker.check_model(folder / "model.onnx", full_check=True)
-    return onnxruntime.InferenceSession(folder / "model.onnx").run(None, {"x": x})[0]
+    return pytest.importorskip("onnxruntime").InferenceSession(folder / "model.onnx").run(None, {"x": x})[0]
 
 
 def by_c(result, x, folder):

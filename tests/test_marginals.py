@@ -30,7 +30,7 @@ def listed():
         if isinstance(kind, type) and issubclass(kind, ot.DistributionImplementation) and name not in UNUSABLE:
             try:
                 law = kind()
-            except (IndexError, RuntimeError, TypeError):
+            except IndexError, RuntimeError, TypeError:
                 continue
             if law.getDimension() == 1 and not law.isCopula():
                 yield pytest.param(law, id=name)
@@ -76,7 +76,6 @@ def gram_by_quadrature(law, basis):
     interval = law.getRange()
     low = interval.getLowerBound()[0] if interval.getFiniteLowerBound()[0] else -np.inf
     high = interval.getUpperBound()[0] if interval.getFiniteUpperBound()[0] else np.inf
-    low, high = (low, high) if low < high else (-np.inf, np.inf)  # OpenTURNS 1.27 gives one law an empty range
     middle, width = law.computeQuantile(0.5)[0], law.computeQuantile(0.8)[0] - law.computeQuantile(0.2)[0]
     # Next to a pole, rounding moves x by more than its distance, so that sliver's mass is read from the CDF.
     edge, sliver = low + 1e-10 * width, 0.0

@@ -132,7 +132,6 @@ def test_a_version_2_file_gains_a_posterior_that_keeps_its_estimate(tmp_path):
     assert_allclose(old.getPosteriorMetaModels(1)[0](x), old.predict(x), atol=20 * old.getErrorEstimate()[0])
 
 
-@pytest.mark.skipif(ot.__version__ < "1.28", reason="OpenTURNS reads no study of a later release than its own")
 def test_version_2_pickles_and_studies_still_open():
     old = pickle.loads((FIXTURES / "version2.pickle").read_bytes())
     study, function = ot.Study(), ot.Function()

@@ -1,7 +1,5 @@
 """Derivative-based measures of sensitivity."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A network on digits, as one on the user's inputs with the same shares of variance."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

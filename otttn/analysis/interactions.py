@@ -1,14 +1,12 @@
 """The largest terms of the variance decomposition, without going through all 2^d sets of inputs."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from otttn.network.gauge import orthogonalised, singular_gauge
 from otttn.network.rearranging import binarised
 from otttn.network.tensor import Tensor
 
-Interaction = tuple[tuple[int, ...], float]
+type Interaction = tuple[tuple[int, ...], float]
 
 _NEGLIGIBLE = 1e-14
 _WIDEST_BEAM = 2000

@@ -5,8 +5,6 @@ the rest is averaged over points of the law. Each output is a sum of a few funct
 independent sources, so only the products of those are tabulated.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -18,7 +16,7 @@ _SLICED_POINTS = 12_000
 _FEWEST_SLICES = 64
 
 # From points to a column for each draw.
-Error = Callable[[np.ndarray], np.ndarray]
+type Error = Callable[[np.ndarray], np.ndarray]
 
 
 def _own_parts(error: Error, a: np.ndarray, b: np.ndarray, known: np.ndarray, group: Sequence[int]) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Means, covariances and conditional expectations under independent inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

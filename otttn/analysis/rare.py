@@ -1,7 +1,5 @@
 """Small probabilities of a cheap function of standard normal variables, by subset simulation (Au and Beck, 2001)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

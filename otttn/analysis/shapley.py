@@ -1,7 +1,5 @@
 """Shapley effects: exact from the cores for independent inputs, and by conditional sampling for dependent ones."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Protocol
 

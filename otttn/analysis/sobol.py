@@ -1,7 +1,5 @@
 """Shares of the variance, exact from the cores."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Learning from a model, at points that the algorithm chooses."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The settings and the last steps that both algorithms share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

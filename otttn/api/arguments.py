@@ -1,7 +1,5 @@
 """Turning what users pass into arrays and numbers, or into an error that names the cause."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 from collections.abc import Collection, Sequence

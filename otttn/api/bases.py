@@ -1,7 +1,5 @@
 """What `setBases` accepts. Each family is made orthonormal under the law of the input it is given to."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Inputs that take a few values: labels and their codes, and the values that such an input cannot take."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,13 +14,13 @@ from otttn.bases.measure import Measure
 
 MOST_LABELS = 50
 # For each input that has labels, the number that stands for each.
-Codes = Mapping[int, Mapping[str, float]]
+type Codes = Mapping[int, Mapping[str, float]]
 
 
 def _is_number(cell: Any) -> bool:
     try:
         float(cell)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True
 

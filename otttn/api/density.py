@@ -1,7 +1,5 @@
 """Estimating a distribution from a sample."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from typing import Any

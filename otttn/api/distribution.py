@@ -1,7 +1,5 @@
 """A squared network as an `ot.Distribution`."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any

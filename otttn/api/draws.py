@@ -1,7 +1,5 @@
 """A draw of the posterior as an `ot.Function`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

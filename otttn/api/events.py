@@ -1,7 +1,5 @@
 """An OpenTURNS event taken apart: a simulator, the quantities to fit, and a tree of thresholds on those."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

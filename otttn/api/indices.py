@@ -1,7 +1,5 @@
 """First-order and total indices of groups of inputs, for every output, with their intervals."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any

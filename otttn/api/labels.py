@@ -1,7 +1,5 @@
 """Tables that carry names or row labels are matched by those, never by position."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Fields as OpenTURNS holds them. To the learner a field is a row of outputs: each vertex's components in turn."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A network as an `ot.Function`, or as an `ot.PointToFieldFunction`."""
 
-from __future__ import annotations
-
 import html
 import struct
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Learning from a sample."""
 
-from __future__ import annotations
-
 import copy
 import warnings
 from collections.abc import Sequence

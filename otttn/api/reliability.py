@@ -1,7 +1,5 @@
 """Failure probabilities from few runs of the model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """What both algorithms return."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Shapley effects."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

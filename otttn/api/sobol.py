@@ -1,7 +1,5 @@
 """Sobol indices."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Everything a result holds, and what the analyses derive from it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

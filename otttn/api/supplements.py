@@ -1,7 +1,5 @@
 """What users know beside the runs' values: gradients, noise variances and runs of cheaper models."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Quantiles and probabilities of the model's outputs, with what the metamodel and the sampling leave unknown."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

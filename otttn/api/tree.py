@@ -1,7 +1,5 @@
 """Dimension trees."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

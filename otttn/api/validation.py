@@ -1,7 +1,5 @@
 """Cross-validation with whole refits."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 from functools import cached_property
@@ -107,9 +105,7 @@ class TreeTensorValidation(Summarised, ot.MetaModelValidation):
         study = study_of(state[0])
         super().__init__(as_sample(study.runs.y, study.output_names), as_sample(state[2], study.output_names))
         self._study, (self._result, self._folds, self._predictions) = study, state
-        # OpenTURNS 1.27 has no weights here, hence the scores below.
-        if hasattr(self, "setWeights"):
-            self.setWeights(study.runs.weights)
+        self.setWeights(study.runs.weights)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> TreeTensorValidation:
         copy = TreeTensorValidation.__new__(TreeTensorValidation)

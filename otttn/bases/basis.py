@@ -1,7 +1,5 @@
 """The one kind of basis: linear combinations of polynomial pieces."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Changes of variable, in which polynomials may converge faster than in the input itself."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Bases that users may ask for by name: piecewise polynomials, Haar wavelets and trigonometric functions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 

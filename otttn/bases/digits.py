@@ -1,7 +1,5 @@
 """Tensorization: an input's probability level, split into digits and a remainder that are independent."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property

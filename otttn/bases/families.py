@@ -1,7 +1,5 @@
 """The coordinates and bases that are worth trying on an input."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The law of all inputs together, as the numerical layers see it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The law of one input, as a quadrature rule that can be cut anywhere."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

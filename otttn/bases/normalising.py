@@ -1,7 +1,5 @@
 """Smooth estimates of one variable's law, as maps that make it standard normal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property

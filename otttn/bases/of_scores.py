@@ -1,7 +1,5 @@
 """Orthonormal functions of a standard normal score, whose products can be integrated in closed form."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 

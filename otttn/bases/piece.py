@@ -1,7 +1,5 @@
 """Polynomials in one coordinate on one interval, given by their three-term recurrence."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Turning a density into a `Measure`: panels are halved until they integrate it to rounding error."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,7 +7,7 @@ import numpy as np
 
 from otttn.bases.measure import Measure, gauss_rule
 
-Curve = Callable[[np.ndarray], np.ndarray]
+type Curve = Callable[[np.ndarray], np.ndarray]
 
 _TAIL_LEVELS = np.array([1e-12, 1e-9, 1e-6, 1e-4, 1e-3, 1e-2, 0.04])
 _LEVELS = np.concatenate([_TAIL_LEVELS, np.linspace(0.1, 0.9, 9), 1 - _TAIL_LEVELS[::-1]])

@@ -1,13 +1,11 @@
 """Inverting many rising functions at once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
 
 # Given which of the functions are wanted and a point for each: their excess over the target, and their slope.
-Excess = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Excess = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def rising_roots(excess: Excess, low: np.ndarray, high: np.ndarray, start: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Learning from a model that can be run: batches of points until a tolerance or a budget is met."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

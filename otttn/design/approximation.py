@@ -1,7 +1,5 @@
 """The steps towards a metamodel that is accurate under the law: a joint fit, a pass of HOPCA, a check."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections import deque
 from dataclasses import dataclass, replace

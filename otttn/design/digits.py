@@ -1,7 +1,5 @@
 """Learning on digits from a model that can be run: passes of HOPCA, each finer and reusing the runs of the last."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """An event as a tree of unions and intersections of thresholds on the fitted outputs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Places to run the model before trusting a fit, since nothing elsewhere need betray what happens there."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Where the model fails, and when to give up on it."""
 
-from __future__ import annotations
-
 import math
 from itertools import takewhile
 

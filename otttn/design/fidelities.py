@@ -1,7 +1,5 @@
 """Learning a dear model with the help of cheaper ones: each run goes to the model where it gains most for its cost."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Learning a model where an event begins, for the probability of that event."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 

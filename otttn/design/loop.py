@@ -1,7 +1,5 @@
 """The one loop of every active study: it hands out a strategy's points, and takes up its plan as runs come in."""
 
-from __future__ import annotations
-
 from itertools import groupby
 
 import numpy as np

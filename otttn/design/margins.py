@@ -1,7 +1,5 @@
 """Fitting one output where it crosses its thresholds."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce

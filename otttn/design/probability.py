@@ -1,7 +1,5 @@
 """An event's probability on fitted outputs, and the points whose side of it is in doubt."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache

@@ -1,7 +1,5 @@
 """Every point that a study has asked for or been told of. This table is a study's only lasting state."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace

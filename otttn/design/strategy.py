@@ -1,11 +1,8 @@
 """What every way of choosing runs has: the runs so far, a budget, and a knowledge of where the model fails."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -26,9 +23,8 @@ class Batch:
     purpose: str
 
 
-Result = TypeVar("Result")
 # Yields batches, and on going on finds in the table whatever has been run since: some of them, all, or others.
-Plan = Generator[Batch, None, Result]
+type Plan[Result] = Generator[Batch, None, Result]
 
 
 class TooFewRuns(RuntimeError):

@@ -1,7 +1,5 @@
 """What chosen runs count for under the law."""
 
-from __future__ import annotations
-
 import numpy as np
 
 

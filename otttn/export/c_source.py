@@ -1,7 +1,5 @@
 """One C99 file that needs only the standard library."""
 
-from __future__ import annotations
-
 import json
 import re
 import textwrap

@@ -1,7 +1,5 @@
 """The one description of a function that every export is written from."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import reduce

@@ -1,7 +1,5 @@
 """An ONNX model in double precision. Every value is a table with a row for each point."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any

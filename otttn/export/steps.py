@@ -1,7 +1,5 @@
 """A calculation at one point, as a list of a few kinds of step. It is all that a writer has to know."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

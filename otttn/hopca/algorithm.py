@@ -1,7 +1,5 @@
 """Higher-order PCA (Nouy, 2019): principal subspaces from the leaves up, each from a few slices of the model."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

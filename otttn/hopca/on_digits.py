@@ -1,7 +1,5 @@
 """Higher-order PCA on digits, coarsest first, which closes in on a singularity as bisection does."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """HOPCA for a function that is cheap to run, and that no low rank may follow closely."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """Projections on a node's space of functions, from values at a few well-chosen points."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce

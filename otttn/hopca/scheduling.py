@@ -1,18 +1,17 @@
 """Running independent steps side by side, so that their points reach the model in one batch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-Result = TypeVar("Result")
 # Yields points, is sent the model's outputs there, and returns its result.
-Step = Generator[np.ndarray, np.ndarray, Result]
+type Step[Result] = Generator[np.ndarray, np.ndarray, Result]
 
 
-def together(steps: Sequence[Step[Result]], asked: Callable[[np.ndarray], Step[np.ndarray]]) -> Step[list[Result]]:
+def together[Result](
+    steps: Sequence[Step[Result]], asked: Callable[[np.ndarray], Step[np.ndarray]]
+) -> Step[list[Result]]:
     """`asked` is the step that gets the outputs for one batch."""
     results: dict[int, Result] = {}
     answers: dict[int, Any] = dict.fromkeys(range(len(steps)))
@@ -31,7 +30,7 @@ def together(steps: Sequence[Step[Result]], asked: Callable[[np.ndarray], Step[n
     return [results[index] for index in range(len(steps))]
 
 
-def completed(step: Step[Result], model: Callable[[np.ndarray], np.ndarray]) -> Result:
+def completed[Result](step: Step[Result], model: Callable[[np.ndarray], np.ndarray]) -> Result:
     """For a model that answers at once."""
     try:
         points = next(step)

@@ -1,7 +1,5 @@
 """The error between and beyond the runs: a Gaussian process that they pin down."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """From the score that won a search to the error to expect."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from otttn.inference import tuning

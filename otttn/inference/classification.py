@@ -4,8 +4,6 @@ Its posterior is approximated by expectation propagation (Minka, 2001), which st
 answers follow a clean boundary.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Building the posterior of any fitted function, from its runs and what is known of its error at points like them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Past the range of a bounded input: how far a function is continued, and how wrong it then may be."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

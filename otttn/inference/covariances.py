@@ -1,7 +1,5 @@
 """The covariance of the plain Gaussian process, which shapes error bars and finds outliers and failures."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Sequence
 
@@ -20,7 +18,7 @@ from otttn.linear.precision import EPSILON, TINY
 _LOWEST_EXPONENT = 2 * np.log(EPSILON)
 
 # Given a matrix, the derivatives in the parameters of the sum of its entries times the kernel's.
-Pullback = Callable[[np.ndarray], np.ndarray]
+type Pullback = Callable[[np.ndarray], np.ndarray]
 
 
 class StationaryCovariance:

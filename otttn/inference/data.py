@@ -1,7 +1,5 @@
 """Runs of a model, with all that is known of them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

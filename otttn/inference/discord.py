@@ -1,7 +1,5 @@
 """Slopes that contradict the values, as a wrong sign, a wrong unit or a transposed table makes them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

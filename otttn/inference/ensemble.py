@@ -1,11 +1,9 @@
 """The average of warped processes over what the runs cannot decide, with what it says of its own error."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas
@@ -23,8 +21,6 @@ from otttn.inference.warped import Member, Warped, prior_for
 from otttn.kernels.radial import OPERATIONS
 from otttn.kernels.threads import in_parallel
 from otttn.linear.precision import TINY
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +154,7 @@ class Ensemble:
         return float(np.exp(np.log(np.add(squares, TINY) / 2).mean()))
 
 
-def _spaced(items: Sequence[Item], count: int) -> list[Item]:
+def _spaced[Item](items: Sequence[Item], count: int) -> list[Item]:
     return [items[round(place)] for place in np.linspace(len(items) - 1, 0, count)]
 
 
@@ -170,6 +166,15 @@ def _with_ends(data: Data, probes: Data) -> tuple[np.ndarray, np.ndarray]:
     line = data.line_in_guides(x)
     ends = [np.argmin(line), np.argmax(line)]
     return np.vstack([data.x, x[ends]]), np.vstack([data.y, line[ends, None]])
+
+
+def _continued(
+    density: Warped, paths: Sequence[list[np.ndarray]], steps: int, rng: np.random.Generator
+) -> list[list[np.ndarray]]:
+    """On few runs, threads would only wait for the interpreter."""
+    count, starts = density.data.size, list(zip(paths, rng.spawn(len(paths))))
+    slack, threads = tuning.CHAIN_SLACK * count * density.voices, len(paths) if 2 * count > tuning.SMALL_MATRIX else 1
+    return in_parallel(lambda own: chain(density, own[0][-1], steps, slack, own[1]), starts, threads)
 
 
 def fit_ensemble(
@@ -190,7 +195,7 @@ def fit_ensemble(
     paths = [[start] for start in rng.standard_normal((2 + (effort > 0.5), prior.size)) / 2]
     for count in counts:
         density = Warped(inputs, link, prior, data.first(count), rng)
-        paths = [chain(density, path[-1], steps, tuning.CHAIN_SLACK * count * density.voices, rng) for path in paths]
+        paths = _continued(density, paths, steps, rng)
     size = max(tuning.TRIES, round(tuning.DRAWS * (effort * min(tuning.SMALL_MATRIX / 2 / len(data), 1)) ** 0.5))
     model, settled = Warped(inputs, link, prior, data, rng), round(tuning.MINOR * steps)
     chains = [[_Draw.of(model, place, table) for place in _spaced(path[settled:], size)] for path in paths]

@@ -1,7 +1,5 @@
 """What a fit says of its own error."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

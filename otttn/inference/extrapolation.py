@@ -1,7 +1,5 @@
 """How much to expect in what a design cannot see, from the degrees and interactions that it can."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Levenberg-Marquardt for a network, alternating with updates of its prior and of the noise."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -6,8 +6,6 @@ scatters about what the singular values predict. Given what the data alone say o
 coefficient, the levels' posterior tells how far to shrink it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from functools import reduce
 

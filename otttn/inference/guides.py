@@ -1,7 +1,5 @@
 """What a cheaper model tells a fit to the dear one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Priors whose centres and spreads are themselves unknown, as functions of independent standard normals."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 
@@ -10,7 +8,7 @@ import scipy
 
 from otttn.inference.powers import bent
 
-Parameters = dict[str, np.ndarray]
+type Parameters = dict[str, np.ndarray]
 
 
 class Hierarchy:

@@ -1,7 +1,5 @@
 """Which outputs are alike, and a few means that stand for many."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy
 

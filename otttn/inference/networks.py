@@ -1,7 +1,5 @@
 """A network fitted by Gauss-Newton, which moves all its cores at once."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

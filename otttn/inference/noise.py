@@ -1,7 +1,5 @@
 """Noise that varies with the inputs: its shape, and the weights that it asks of a fit."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Readings laid out for the kernels, and a network on them as a function of its coefficients."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

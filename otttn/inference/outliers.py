@@ -1,7 +1,5 @@
 """Outputs that no simulator computed, such as the -9999 or 1e30 that a failed run leaves."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from otttn.bases.law import InputLaw

@@ -1,7 +1,5 @@
 """Points as a warped process sees them under one set of parameters, with their covariances and its slopes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What the runs leave unknown of the model. Every error bar comes from here."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 

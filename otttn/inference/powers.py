@@ -4,8 +4,6 @@ A quantity that keeps its sign is scored by its logarithm, and any other by itse
 and are then bent exponentially: a bend of zero leaves the logarithm, and one of `plain` undoes it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

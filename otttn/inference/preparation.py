@@ -1,7 +1,5 @@
 """From raw runs to those that a learner is given: in their own units, and without twins."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

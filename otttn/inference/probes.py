@@ -1,7 +1,5 @@
 """Points that stand for the law, where functions are compared without running the model."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import ndtr, ndtri
 

@@ -1,7 +1,5 @@
 """Gaussian process regression."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Every number that the runs gave, one to a row: each run's values, then its known slopes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

@@ -4,8 +4,6 @@ A good run's residual follows Student's law, with the deviation that a process p
 out. A bad run may lie anywhere.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import scipy
 

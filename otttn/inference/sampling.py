@@ -1,7 +1,5 @@
 """Draws from a posterior whose prior is standard normal."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A posterior's white noise, where it was stated or is found to vary."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -43,7 +41,8 @@ def with_noise(posterior: Posterior, runs: Prepared, law: InputLaw, rng: np.rand
     for output in outputs.tolist() if len(outputs) <= tuning.MOST_SEPARATE_OUTPUTS else ():
         at_runs, at_probes = (posterior.mean.marginal([output])(x)[:, 0] for x in (data.x[rows], probes.x))
         if process := noise_shape(data.x[rows], at_runs, variances[:, output], runs.stated is not None, law):
-            shapes[output] = NoiseShape(process, np.log(probes.mean(NoiseShape(process, 0.0)(probes.x, at_probes))))
+            level = probes.mean(NoiseShape(process, 0.0)(probes.x, at_probes))
+            shapes[output] = NoiseShape(process, float(np.log(level)))
     return replace(posterior, noise=noise, shapes=shapes, totals=posterior.totals + noise - posterior.noise)
 
 

@@ -4,8 +4,6 @@ Coordinates and amplitudes are differenced between two points on either side of 
 functions are differentiated exactly, since differences of those would drown a small nugget in rounding.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

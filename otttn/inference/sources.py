@@ -1,7 +1,5 @@
 """The independent parts that a metamodel's error is the sum of."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """The error in what a design cannot see."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

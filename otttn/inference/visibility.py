@@ -4,8 +4,6 @@ They are polynomials of one input or of two. Each is the part of one orthonormal
 terms before it do not explain at the runs, as in Newton's form of interpolation.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import combinations
 

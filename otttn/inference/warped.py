@@ -6,8 +6,6 @@ part also measures distance along oblique directions in the inputs and the ridge
 Several outputs can share all of that, each with a power and an amplitude of its own.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from otttn.inference import tuning

@@ -1,7 +1,5 @@
 """How every kernel is compiled and handed its arrays."""
 
-from __future__ import annotations
-
 import hashlib
 import pickle
 import sys

@@ -1,7 +1,5 @@
 """Elementary functions of whole vectors. The C library's take one lane at a time, and would outweigh the cores."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

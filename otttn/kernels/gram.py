@@ -4,8 +4,6 @@ The design is the row-wise Kronecker product of three messages, so its Gram matr
 each of the three index pairs on its own. Only the distinct entries are summed: an eighth of them.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -5,8 +5,6 @@ time. These few intrinsics do, and LLVM lowers them to whatever instructions the
 Addresses are plain integers, in bytes; the caller keeps the arrays behind them alive.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from typing import Any

@@ -4,8 +4,6 @@ A block's workspace is a stack of rows with one lane per sample, small enough to
 from the basis recurrences to the root. Row 0 holds ones. `program.py` writes the instructions.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Writing instructions for the interpreter in `machine.py`, and running them on points."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

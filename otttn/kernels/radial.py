@@ -3,8 +3,6 @@
 The kernels take the exponents of the longest, which are minus half the squared distances.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

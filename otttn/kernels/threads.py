@@ -1,19 +1,16 @@
 """Work on all cores, for functions that spend their time outside the interpreter's lock."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Sequence
 from threading import Thread, local
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import config
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
 _OWN = local()
 
 
-def in_parallel(function: Callable[[Item], Result], items: Sequence[Item], most: int) -> list[Result]:
+def in_parallel[Item, Result](function: Callable[[Item], Result], items: Sequence[Item], most: int) -> list[Result]:
     """On up to so many threads, this one among them. Inside such work, no more are started.
 
     They end with the call, which leaves nothing to break a fork. They share one queue, so a busy processor delays

@@ -1,7 +1,5 @@
 """The default learner for any number of runs, inputs and outputs; what it returns is always one network."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The average of the best candidates, as one network."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

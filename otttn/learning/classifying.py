@@ -1,7 +1,5 @@
 """Outputs that are 0 or 1: the chance of a 1, from the classifier that also learns where runs fail."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Several networks as one, with their outputs side by side."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 

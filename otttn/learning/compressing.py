@@ -1,7 +1,5 @@
 """Turning sums of products into networks, and networks into ones that the runs can afford."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From a function that is cheap to run, such as an average of processes, to a network that is nearly as good."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol

@@ -1,7 +1,5 @@
 """From raw runs to a function and its posterior, by the method asked for."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Cheaper models as guides: their predictions are more inputs of the process that learns its coordinates."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A chain of refined networks, each a reshaped or grown version of the best before it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -15,7 +13,7 @@ from otttn.learning.refining import Draft, Refined
 from otttn.learning.scoring import Candidate
 
 # Refines a draft, and scores it against its parent.
-Refine = Callable[[Draft, Candidate], Refined]
+type Refine = Callable[[Draft, Candidate], Refined]
 
 
 @dataclass(eq=False)

@@ -1,7 +1,5 @@
 """With more inputs than runs, only a few can be learned, and the search need not carry the others."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Any number of outputs: those that are alike share one process, and any that gains by it is fitted alone too."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

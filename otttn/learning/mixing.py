@@ -1,7 +1,5 @@
 """Every output as a weighted sum of a few fits, by a regression that knows how those err."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What the default learner's starts and moves are given. None of them changes it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What a learner reports as it goes, and what it returns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -59,7 +57,7 @@ class Outcome:
         return table
 
 
-Report = Callable[[Record], None]
+type Report = Callable[[Record], None]
 
 
 def ignore(record: Record) -> None:

@@ -1,7 +1,5 @@
 """From a network that a start or a move proposes, to a scored one that later moves can take further."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """One score of the error for candidates of every origin. It depends only on what it is given."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache

@@ -1,7 +1,5 @@
 """The default learner for one output: waves of starts, then rounds of moves, then an average."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -23,7 +21,7 @@ from otttn.linear.precision import ROUNDING
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import rounded
 
-Start = Callable[[Problem, Standings, np.random.Generator], Iterable[Candidate | Draft]]
+type Start = Callable[[Problem, Standings, np.random.Generator], Iterable[Candidate | Draft]]
 
 # The starts of one wave see the same standings. Its drafts are refined at its end, which lets the
 # process of the first wave challenge every refinement.

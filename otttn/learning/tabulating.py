@@ -1,7 +1,5 @@
 """A sample that holds every point of a discrete law needs no learning: it is the function."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Choosing, among candidate points, those on which a space of functions is well determined."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.special import ndtri

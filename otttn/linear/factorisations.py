@@ -1,7 +1,5 @@
 """Thin calls into LAPACK: on small matrices, SciPy's and NumPy's own checks cost more than the work."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock

@@ -1,7 +1,5 @@
 """Regularised least squares for columns that are orthonormal under the inputs' law."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy.linalg
 

@@ -1,7 +1,5 @@
 """Products of tables that share their rows."""
 
-from __future__ import annotations
-
 import numpy as np
 
 

@@ -1,7 +1,5 @@
 """The Gaussian posterior of a linear model with a standard normal prior and unit noise."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Where to cut a list of singular values."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Sums, products and inner products of tensors on the same tree."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

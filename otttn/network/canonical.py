@@ -1,7 +1,5 @@
 """Sums of products of one-input functions, such as kernel expansions and sparse polynomials, as networks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce

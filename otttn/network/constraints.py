@@ -1,7 +1,5 @@
 """What a user may impose on a network, whichever algorithm builds it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

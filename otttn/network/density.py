@@ -1,7 +1,5 @@
 """A squared network in the user's variables, or in some of them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A tensor being changed one core at a time, with the messages of a sample kept up to date."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """A tensor and its bases, seen as a function of the inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial

@@ -1,7 +1,5 @@
 """Equivalent representations of a tensor, and the roundings they make possible."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,7 +8,7 @@ from otttn.linear.factorisations import qr, svd
 from otttn.linear.truncation import rank_within
 from otttn.network.tensor import Tensor, along, unfold
 
-RankRule = Callable[[int, np.ndarray], int]
+type RankRule = Callable[[int, np.ndarray], int]
 
 
 def _rebased(tensor: Tensor, split: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]) -> Tensor:

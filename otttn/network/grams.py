@@ -1,7 +1,5 @@
 """Sums of a tensor's square against one matrix per input, for a batch of such matrices at once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

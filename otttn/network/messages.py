@@ -1,7 +1,5 @@
 """Instructions that pass messages up and down a tree, and a workspace that keeps them for a sample."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Building a tree from the leaves up, by joining the groups of inputs that have a low rank together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import combinations
 from typing import Any

@@ -1,7 +1,5 @@
 """A gauge with no freedom left, for optimising all cores at once."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

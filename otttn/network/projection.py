@@ -1,7 +1,5 @@
 """The same function on bases that are orthonormal under other laws, where moments and indices can be read off."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Changing a tensor's tree without changing the tensor, by sliding one branch along the others."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,7 +13,7 @@ from otttn.network.gauge import orthogonalised, singular_gauge
 from otttn.network.tensor import Tensor, along, fold, unfold
 from otttn.network.tree import Tree
 
-Width = Callable[[np.ndarray], float]
+type Width = Callable[[np.ndarray], float]
 _OUTPUT = -1
 _RADIUS = 7
 

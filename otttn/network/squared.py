@@ -1,7 +1,5 @@
 """A probability law whose density is the square of a network, in normal scores."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The one data structure: a tree with a dense core on every node."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Networks on digits: their trees, their making from ordinary ones, and their coarsening."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The shape of a network. Nothing here recurses, so depth is no limit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -10,7 +10,6 @@ import sys
 import time
 import warnings
 from functools import cache
-from multiprocessing import Pool
 
 import families
 import numpy as np
@@ -22,6 +21,7 @@ from published import published
 from solvers import SOLVERS
 from tables import Table, tables
 from threadpoolctl import threadpool_limits
+from workers import Pool
 
 import otttn
 

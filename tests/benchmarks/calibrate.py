@@ -8,7 +8,6 @@ import pickle
 import sys
 import tempfile
 from itertools import product
-from multiprocessing import Pool
 from pathlib import Path
 
 import families
@@ -19,6 +18,7 @@ from designs import DESIGNS
 from heavy import heavy
 from scipy.optimize import minimize
 from solvers import SOLVERS
+from workers import Pool
 
 import otttn
 from otttn.api.laws.marginals import law_of

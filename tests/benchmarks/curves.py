@@ -6,7 +6,6 @@
 import sys
 import warnings
 from itertools import product
-from multiprocessing import Pool
 
 import numpy as np
 import openturns as ot
@@ -14,6 +13,7 @@ from peers import PEERS
 from problems import fitted
 from solvers import SOLVERS
 from threadpoolctl import threadpool_limits
+from workers import Pool
 
 import otttn
 

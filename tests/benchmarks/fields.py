@@ -5,7 +5,6 @@ With `held-back`, the solvers are those that nothing was tuned on. A number is t
 
 import time
 import warnings
-from multiprocessing import Pool
 
 import numpy as np
 import peers
@@ -13,6 +12,7 @@ from field_solvers import FIELDS, HELD_BACK_FIELDS
 from honesty import pick_and_freeze
 from supplements import IS_HELD_BACK, SEED, fitted, summarise
 from threadpoolctl import threadpool_limits
+from workers import Pool
 
 import otttn
 

@@ -7,7 +7,6 @@ Name some designs to run only those. Solvers of more than 12 inputs get only the
 import sys
 import warnings
 from functools import cache
-from multiprocessing import Pool
 
 import numpy as np
 import openturns as ot
@@ -15,6 +14,7 @@ from designs import DESIGNS, at_levels
 from held_back import HELD_BACK
 from scipy.stats import qmc
 from solvers import SOLVERS
+from workers import Pool
 
 import otttn
 

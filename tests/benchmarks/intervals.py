@@ -2,11 +2,11 @@
 
 import sys
 import warnings
-from multiprocessing import Pool
 
 import numpy as np
 import problems
 from honesty import interval_bounds
+from workers import Pool
 
 import otttn
 

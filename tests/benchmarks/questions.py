@@ -7,7 +7,6 @@ A number is the seed.
 import sys
 import time
 import warnings
-from multiprocessing import Pool
 
 import numpy as np
 import openturns as ot
@@ -18,6 +17,7 @@ from scipy.stats import binom, qmc
 from solvers import SOLVERS
 from supplements import IS_HELD_BACK, SEED, fitted, summarise
 from threadpoolctl import threadpool_limits
+from workers import Pool
 
 REFERENCE_RUNS = 200_000
 

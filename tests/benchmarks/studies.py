@@ -11,7 +11,6 @@ import sys
 import tempfile
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from held_back import HELD_BACK
 from scipy.special import ndtri
 from solvers import SOLVERS
 from threadpoolctl import threadpool_limits
+from workers import Pool
 
 import otttn
 
@@ -171,8 +171,8 @@ def cluster():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for part in [each for each in (failures, files, old) if each.__name__ in sys.argv]:
-        with threadpool_limits(1), ProcessPoolExecutor() as pool:
-            rows = list(pool.map(part, PROBLEMS))
+        with threadpool_limits(1), Pool() as pool:
+            rows = pool.map(part, PROBLEMS, 1)
         for label in rows[0]:
             values = np.array([row[label] for row in rows])
             mean = values.mean() if "share" in label else np.exp(np.log(values).mean())

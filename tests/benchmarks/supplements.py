@@ -8,7 +8,6 @@ import sys
 import time
 import warnings
 from functools import partial
-from multiprocessing import Pool
 
 import numpy as np
 import openturns as ot
@@ -18,6 +17,7 @@ from honesty import interval_bounds, pick_and_freeze, true_indices
 from pairs import HELD_BACK_PAIRS, PAIRS, fine_and_coarse
 from solvers import SOLVERS
 from threadpoolctl import threadpool_limits
+from workers import Pool
 
 import otttn
 

@@ -9,13 +9,13 @@ import sys
 import time
 import warnings
 from functools import cache
-from multiprocessing import Pool
 
 import numpy as np
 import openturns as ot
 import test_events
 from scipy.special import logsumexp, ndtri
 from threadpoolctl import threadpool_limits
+from workers import Pool
 
 import otttn
 

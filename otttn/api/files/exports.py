@@ -1,7 +1,5 @@
 """A result's metamodel in a file that needs no otttn."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from otttn.api.files.storage import write_atomically

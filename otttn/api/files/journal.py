@@ -1,7 +1,5 @@
 """A record on disk of every point asked for and every run made, from which any process carries a study on."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """A posterior, as a header entry and arrays. See docs/files.md."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from otttn.api.files.storage import Arrays, Header, coordinate_from, described_piece, piece_from

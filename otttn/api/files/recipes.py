@@ -1,7 +1,5 @@
 """Distributions as plain data: a class name and its constructor's arguments. Rebuilding one runs no stored code."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +15,7 @@ from otttn.api.files.storage import check_finite
 from otttn.api.laws.empirical import histogram
 from otttn.api.laws.marginals import cdf_of, is_independent, measure_of, own_random_stream
 
-Recipe = dict[str, Any]
+type Recipe = dict[str, Any]
 
 
 def _marginals(distribution: Any) -> list[ot.Distribution]:
@@ -100,7 +98,7 @@ def _exact_recipe(distribution: ot.Distribution) -> Recipe | None:
     try:
         recipe["parameters"] = list(distribution.getParameter())
         rebuilt = from_recipe(recipe)
-    except (RuntimeError, TypeError, ValueError):
+    except RuntimeError, TypeError, ValueError:
         return None
     with own_random_stream(0):
         points = distribution.getSample(20)

@@ -1,7 +1,5 @@
 """The file format: a NumPy archive of plain arrays and one JSON header. See docs/files.md."""
 
-from __future__ import annotations
-
 import io
 import json
 import os
@@ -11,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -31,9 +29,8 @@ _MOST_INFLATION = 20
 _UNBOUNDED = ("history", "distribution", "fitted")
 _INCOMPLETE = ("gradients", "left_out")
 
-Arrays = dict[str, np.ndarray]
-Header = dict[str, Any]
-Content = TypeVar("Content")
+type Arrays = dict[str, np.ndarray]
+type Header = dict[str, Any]
 
 
 def described_piece(piece: Piece) -> Header:
@@ -184,7 +181,7 @@ def _checked_array(name: str, array: np.ndarray) -> np.ndarray:
     return array.astype(float, copy=False)
 
 
-def unpacked(data: bytes, source: str, build: Callable[[TensorFunction, Header, Arrays], Content]) -> Content:
+def unpacked[Content](data: bytes, source: str, build: Callable[[TensorFunction, Header, Arrays], Content]) -> Content:
     """Whatever goes wrong, here or in `build`, is reported as damage to the source."""
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:

@@ -1,7 +1,5 @@
 """All that a result holds, to and from a header and arrays. See docs/files.md."""
 
-from __future__ import annotations
-
 from dataclasses import astuple
 
 import openturns as ot

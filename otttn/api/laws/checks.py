@@ -4,8 +4,6 @@ The thresholds let through all but about one honest sample in 100,000, and desig
 random ones pass all the more easily.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

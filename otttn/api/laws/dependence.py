@@ -1,7 +1,5 @@
 """Moments of a metamodel whose inputs are dependent, where the cores alone no longer give them."""
 
-from __future__ import annotations
-
 import numpy as np
 import openturns as ot
 import scipy

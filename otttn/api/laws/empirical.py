@@ -1,7 +1,5 @@
 """A distribution for a sample that came without one."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 import numpy as np

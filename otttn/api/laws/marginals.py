@@ -1,7 +1,5 @@
 """OpenTURNS distributions as the measures and samplers that the numerical layers use."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -37,7 +35,6 @@ def _bounds(marginal: ot.Distribution) -> tuple[float, float]:
     interval = marginal.getRange()
     ends = np.array([interval.getLowerBound()[0], interval.getUpperBound()[0]])
     finite = np.array([interval.getFiniteLowerBound()[0], interval.getFiniteUpperBound()[0]], dtype=bool)
-    finite &= ends[0] <= ends[1]
     if marginal.isContinuous() and not finite.all():
         step = 0.01 * (marginal.computeQuantile(0.75)[0] - marginal.computeQuantile(0.25)[0]) * np.array([-1, 1])
         density = _on_arrays(marginal.computePDF)

@@ -1,7 +1,5 @@
 """A distribution as the image of normal variables, for sampling its tails and its conditional laws."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Tables for terminals and notebooks, and progress on long work."""
 
-from __future__ import annotations
-
 import html
 import math
 import sys

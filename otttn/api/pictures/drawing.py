@@ -1,7 +1,5 @@
 """Marks on an `ot.Graph`, in which users' text stays text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The mean output given each input, in that input's units."""
 
-from __future__ import annotations
-
 import numpy as np
 import openturns as ot
 

@@ -1,7 +1,5 @@
 """Pictures, as `ot.Graph` objects."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a result prints."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from otttn.api.pictures.display import MOST_ROWS, Summary, described_q2, shortened

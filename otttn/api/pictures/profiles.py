@@ -1,7 +1,5 @@
 """Pictures of every output at once: curves along a series, or maps on a mesh."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 

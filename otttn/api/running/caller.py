@@ -1,7 +1,5 @@
 """What the algorithms that choose their runs share: ask and tell, and a `run` that drives those itself."""
 
-from __future__ import annotations
-
 import math
 import os
 import time

@@ -1,7 +1,5 @@
 """Feeding a study's points to workers until it ends, is stopped, or finds the model hopeless."""
 
-from __future__ import annotations
-
 import time
 from collections import deque
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Sending points to the user's model, here or through an executor, and keeping every run that finishes."""
 
-from __future__ import annotations
-
 import math
 import os
 import time

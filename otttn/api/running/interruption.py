@@ -4,8 +4,6 @@ For the length of each call, OpenTURNS puts in a signal handler of its own. That
 sleeps or waits, and can stay behind when threads share a model. So Python's is put back from inside the call.
 """
 
-from __future__ import annotations
-
 import ctypes
 import re
 import signal
@@ -30,7 +28,7 @@ def _restored(points: Any = ()) -> np.ndarray:
 
 
 def _reraise_if_stopped(error: RuntimeError) -> None:
-    """OpenTURNS' own handler leaves the signal blocked, and release 1.27 keeps only a model's traceback."""
+    """OpenTURNS' own handler leaves the signal blocked, and what it wraps keeps only a model's traceback."""
     if re.search(r"Interruption(Exception| in)|^KeyboardInterrupt\b", str(error), re.MULTILINE):
         if hasattr(signal, "pthread_sigmask"):
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])

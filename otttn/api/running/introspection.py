@@ -1,7 +1,5 @@
 """What an OpenTURNS function is made of: other functions, formulas and Python code."""
 
-from __future__ import annotations
-
 import copy
 import dis
 import hashlib
@@ -114,7 +112,7 @@ def signature(function: ot.Function) -> tuple[str, bytes | object]:
         return text, function.getImplementation().getId()
     try:
         _Describer(stream).dump(objects)
-    except (TypeError, pickle.PicklingError):
+    except TypeError, pickle.PicklingError:
         return text, function.getImplementation().getId()
     return text, stream.getvalue()
 

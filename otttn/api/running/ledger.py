@@ -1,7 +1,5 @@
 """A study's runs as users hand them over, in memory and in its journal."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress

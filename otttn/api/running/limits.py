@@ -1,7 +1,5 @@
 """The settings that bound and pace a study."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from concurrent.futures import Executor
 from numbers import Real

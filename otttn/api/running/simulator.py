@@ -1,7 +1,5 @@
 """The costly part of a user's functions, which runs once at each point however many events read it."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """The adaptive algorithm of Grelier, Nouy and Chevreuil (2018): sweeps, rank growth and tree search."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Learning on digits from a sample, and what choosing one's own points shares with it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 

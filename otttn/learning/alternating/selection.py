@@ -1,7 +1,5 @@
 """The choice among the candidates of the sweeps."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Networks whose cores are mostly zeros."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from otttn.inference.observations import Observations

@@ -1,7 +1,5 @@
 """Alternating least squares in the orthonormal gauge."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Collection
 
@@ -16,7 +14,7 @@ from otttn.network.tensor import Tensor
 
 LARGEST_SOLVE = 6000
 
-CoreSolver = Callable[[np.ndarray, np.ndarray], np.ndarray]
+type CoreSolver = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def _lasso(design: np.ndarray, targets: np.ndarray) -> np.ndarray:

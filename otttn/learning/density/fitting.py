@@ -5,8 +5,6 @@ measure. Its Gram matrix is then the identity, every coefficient has the same kn
 fixed point is a maximum of the likelihood.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce

@@ -1,7 +1,5 @@
 """Score tests for the dependence that an estimated density still lacks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce

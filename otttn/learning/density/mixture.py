@@ -1,7 +1,5 @@
 """A few normal laws whose roots add up to that of a sample's density."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

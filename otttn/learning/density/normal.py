@@ -5,8 +5,6 @@ Hermite functions of those, with geometric singular values (Mehler's formula), a
 children's. Overlaps have a Gaussian generating function, which gives a recurrence.
 """
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """More rank, along a guess at what a fitted network still lacks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 

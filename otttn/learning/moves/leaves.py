@@ -1,7 +1,5 @@
 """One leaf of a fitted network as a linear model, on which other bases and knots can be tried cheaply."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import lapack
 

@@ -1,7 +1,5 @@
 """The choice of each input's coordinate and knots, by the evidence of the linearised network."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple

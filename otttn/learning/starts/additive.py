@@ -1,7 +1,5 @@
 """Starts that are a sum, or a shifted product, of one function per input."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The constant, and a sparse polynomial."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

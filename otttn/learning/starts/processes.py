@@ -1,7 +1,5 @@
 """The start that serves any model: an average of Gaussian processes that learn their coordinates."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

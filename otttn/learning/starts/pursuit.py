@@ -1,7 +1,5 @@
 """The terms of a sparse polynomial, found all at once, where each alone explains too little to be picked."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterator, Sequence
 from itertools import combinations, permutations
@@ -15,7 +13,7 @@ from otttn.learning.starts.stepwise import Columns, Term
 from otttn.linear.factorisations import cholesky, invert_lower
 from otttn.linear.precision import FAINT, TINY
 
-Kind = tuple[int, ...]  # the degrees of a term, sorted
+type Kind = tuple[int, ...]  # the degrees of a term, sorted
 
 
 def _kinds(dimension: int, power: float) -> Iterator[Kind]:

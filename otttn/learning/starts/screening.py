@@ -1,7 +1,5 @@
 """A sparse polynomial from many runs: whole families of terms are screened at once, and many join at each stage."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

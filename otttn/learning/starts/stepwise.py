@@ -1,7 +1,5 @@
 """A sparse sum of products of basis functions, by stepwise regression over a dictionary that grows with it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +15,7 @@ from otttn.inference.readings import VALUE
 from otttn.linear.precision import EPSILON, FAINT, ROUNDING, TINY
 from otttn.network.canonical import Canonical
 
-Term = tuple[tuple[int, int], ...]  # (input, degree) pairs, sorted
+type Term = tuple[tuple[int, int], ...]  # (input, degree) pairs, sorted
 
 
 @dataclass(frozen=True, eq=False)
