@@ -28,14 +28,18 @@ points = distribution.getSample(2000)
 q2 = ot.MetaModelValidation(overflow(points), metamodel(points)).computeR2Score()[0]
 print(f"\nError on 2,000 fresh points: {max(1 - q2, 0) ** 0.5:.1e} (estimated: {result.getErrorEstimate()[0]:.1e})")
 
-# Sobol indices: exact for the metamodel. For the true model, from 160,000 quasi-random runs, good to about 0.001.
+# Sobol indices: exact for the metamodel. To compare like with like, both models are also sampled at the same points.
+# The water level has no bound as Ks nears zero, so any sample misses a little of that input's share.
 indices = otttn.TreeTensorSobolIndices(result)
-size = 2**14
+size = 2**13
 design = ot.SobolIndicesExperiment(ot.LowDiscrepancyExperiment(ot.SobolSequence(), distribution, size)).generate()
-sampled = ot.JansenSensitivityAlgorithm(design, overflow(design), size).getTotalOrderIndices()
-print(f"\n{'Total Sobol index':22}{'metamodel':>12}{'true model':>12}")
+ours, sampled = (
+    ot.JansenSensitivityAlgorithm(design, function(design), size).getTotalOrderIndices()
+    for function in (metamodel, overflow)
+)
+print(f"\n{'Total Sobol index':22}{'metamodel':>12}{'sampled':>12}{'true model, sampled':>22}")
 for index, name in enumerate(distribution.getDescription()):
-    print(f"{name:22}{indices.getSobolTotalIndex(index):12.3f}{sampled[index]:12.3f}")
+    print(f"{name:22}{indices.getSobolTotalIndex(index):12.3f}{ours[index]:12.3f}{sampled[index]:22.3f}")
 
 
 def event(function):

@@ -17,8 +17,10 @@ def _seeded():
 
 
 @pytest.fixture
-def hasty(monkeypatch):
-    """Short chains and searches, for tests of what happens around a fit."""
+def hasty(monkeypatch, request):
+    """Short chains and searches, for tests of what happens around a fit. A slow test keeps the real ones."""
+    if request.node.get_closest_marker("slow"):
+        return
     for name, value in {"CHAIN_STEPS": 40, "DRAWS": 3, "IDLE_ROUNDS": 2, "HIGHEST_COPIED_RANK": 8}.items():
         monkeypatch.setattr(tuning, name, value)
 

@@ -17,6 +17,7 @@ import otttn
 from otttn import AccuracyWarning, ModelError
 from otttn.linear.designs import most_informative
 
+pytestmark = pytest.mark.usefixtures("hasty")
 SMOOTH = ot.SymbolicFunction(["a", "b", "c"], ["exp(a * b / 2) + sin(c)"])
 
 
@@ -42,7 +43,6 @@ def logged(function, batches):
     return ot.PythonFunction(3, 1, func_sample=run)
 
 
-@pytest.mark.usefixtures("hasty")
 def test_a_tolerance_is_met_with_few_batches_and_no_repeats():
     batches = []
     result = finished(logged(SMOOTH, batches), cube(3), Tolerance=1e-5)
@@ -61,7 +61,6 @@ def test_borehole_on_a_third_of_the_published_runs():
 @pytest.mark.filterwarnings("ignore:The metamodel of .* is poor")
 @pytest.mark.parametrize("refine", [True, False])
 @pytest.mark.parametrize("budget", [2, 5, 13, 40])
-@pytest.mark.usefixtures("hasty")
 def test_the_budget_is_hard_and_a_missed_tolerance_is_said(budget, refine):
     problem = borehole()
     model = problem.model()
@@ -71,8 +70,7 @@ def test_the_budget_is_hard_and_a_missed_tolerance_is_said(budget, refine):
     assert problem.error(result.predict) < (0.5 if budget > 10 else 2.5)
 
 
-@pytest.mark.parametrize("settings", [{}, {"Tolerance": 1e-3}])
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.parametrize("settings", [{}, pytest.param({"Tolerance": 1e-3}, marks=pytest.mark.slow)])
 def test_pure_noise_does_not_run_away(settings):
     rng = np.random.default_rng(0)
     model = ot.PythonFunction(3, 1, func_sample=lambda x: rng.standard_normal((len(x), 1)))
@@ -146,7 +144,6 @@ def test_a_failure_while_building_a_design_keeps_the_other_runs():
     assert_array_equal(caught.value.inputSample, caught.value.outputSample)
 
 
-@pytest.mark.usefixtures("hasty")
 def test_executors_give_the_same_result():
     from distributed import Client, LocalCluster
 
@@ -202,7 +199,6 @@ def test_a_killed_study_resumes_to_the_same_result(tmp_path):
     assert (tmp_path / "cut.log").read_text() == (tmp_path / "whole.log").read_text()
 
 
-@pytest.mark.usefixtures("hasty")
 def test_a_journal_is_only_for_its_own_problem(tmp_path):
     path = tmp_path / "runs.db"
     finished(SMOOTH, cube(3), Journal=path, MaximumCallsNumber=30)
@@ -227,7 +223,7 @@ def test_a_version_1_journal_still_serves(fixture_copy):
     assert_allclose(result.getOutputSample(), model(result.getInputSample()))
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.slow
 def test_a_larger_budget_builds_on_the_journal(tmp_path):
     first, second = [], []
     finished(logged(SMOOTH, first), cube(3), Journal=tmp_path / "runs.db", MaximumCallsNumber=30)
@@ -236,7 +232,6 @@ def test_a_larger_budget_builds_on_the_journal(tmp_path):
     assert len(np.unique(points, axis=0)) == len(points) == result.getInputSample().getSize() <= 50
 
 
-@pytest.mark.usefixtures("hasty")
 def test_progress_shows_runs_budget_and_estimate_only_when_wanted(capsys):
     finished(SMOOTH, cube(3), MaximumCallsNumber=30)
     assert capsys.readouterr() == ("", "")

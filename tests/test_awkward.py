@@ -12,7 +12,7 @@ from problems import Problem, cube, finished
 import otttn
 from otttn import AccuracyWarning, TreeTensorSobolIndices
 
-pytestmark = pytest.mark.filterwarnings("ignore:All .* runs gave the same value")
+pytestmark = [pytest.mark.usefixtures("hasty"), pytest.mark.filterwarnings("ignore:All .* runs gave the same value")]
 
 
 def from_sample(x, y, distribution=None, **settings):
@@ -95,7 +95,6 @@ def test_mismatched_sizes_name_both_numbers(shape, rows, message):
         otttn.TreeTensorAlgorithm(np.zeros(shape), np.zeros(rows), cube(2))
 
 
-@pytest.mark.usefixtures("hasty")
 def test_any_container_gives_the_same_result(tmp_path):
     law = cube(2, 0, 100)
     x = np.array(law.getSample(40)).round()

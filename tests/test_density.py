@@ -119,6 +119,7 @@ def test_it_serves_as_the_law_of_a_study_and_is_saved_exactly(tmp_path):
     assert list(effects.getShapleyEffects()) == pytest.approx([0.5, 0.5], abs=0.04)
 
 
+@pytest.mark.slow
 def test_three_variables_that_are_independent_two_by_two():
     x = np.random.default_rng(0).uniform(-1, 1, (8000, 5))
     x = x[np.random.default_rng(1).uniform(0, 2, 8000) < 1 + x[:, 0] * x[:, 2] * x[:, 4]]

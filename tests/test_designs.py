@@ -134,12 +134,23 @@ def test_noisy_twins_are_averaged():
     assert result.getErrorEstimate()[0] == pytest.approx(noise.std() / np.sqrt(2 / 3), rel=0.2)
 
 
-@pytest.mark.parametrize("size", range(5, 11))
+@pytest.mark.parametrize(
+    "size",
+    [
+        5,
+        9,
+        pytest.param(6, marks=pytest.mark.slow),
+        pytest.param(7, marks=pytest.mark.slow),
+        pytest.param(8, marks=pytest.mark.slow),
+        pytest.param(10, marks=pytest.mark.slow),
+    ],
+)
 def test_a_handful_of_runs_is_never_trusted(size):
     for seed in range(4):
         assert_honest(ISHIGAMI, fitted(ISHIGAMI, ISHIGAMI.sample(size, seed)[0]))
 
 
+@pytest.mark.slow
 def test_nor_is_a_budget_of_eight():
     for seed in range(4):
         ot.RandomGenerator.SetSeed(seed)

@@ -10,6 +10,7 @@ import pytest
 
 import otttn
 
+pytestmark = pytest.mark.usefixtures("hasty")
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -53,6 +54,7 @@ def test_the_reference_lists_every_public_name():
 def test_the_flood_study_agrees_with_the_true_model():
     study = runpy.run_path(str(ROOT / "examples" / "flood.py"))
     assert study["q2"] > 0.999
-    assert list(study["indices"].getTotalOrderIndices()) == pytest.approx(list(study["sampled"]), abs=0.003)
+    assert list(study["indices"].getTotalOrderIndices()) == pytest.approx(list(study["sampled"]), abs=0.03)
+    assert list(study["ours"]) == pytest.approx(list(study["sampled"]), abs=0.005)
     for method in (study["by_form"], study["by_subset_sampling"]):
         assert method(study["metamodel"]) == pytest.approx(method(study["overflow"]), rel=0.25)

@@ -95,7 +95,9 @@ SYSTEMS = [other_units, hidden_mode, curved_band, flat_band, rare_level, box, ne
 
 
 @pytest.mark.filterwarnings("ignore:The tolerance of")
-@pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.parametrize(
+    "system", [pytest.param(each, marks=[pytest.mark.slow] * (each is hidden_mode)) for each in SYSTEMS]
+)
 def test_the_probability_of_a_system(system):
     event, truth = system()
     result = estimated(event, MaximumCallsNumber=80)

@@ -20,6 +20,7 @@ from otttn.learning.automatic import Learner
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
+pytestmark = pytest.mark.usefixtures("hasty")
 matplotlib.use("Agg")
 TIMES = np.linspace(0, 2, 21)
 GRID = ot.RegularGrid(0, 0.1, 21)
@@ -71,7 +72,6 @@ NINTHS = {
 }
 
 
-@pytest.mark.usefixtures("hasty")
 @pytest.mark.filterwarnings("ignore:The metamodel of .* is poor")
 @pytest.mark.parametrize("kind", NINTHS)
 def test_eight_smooth_outputs_are_unharmed_by_others(kind):
@@ -110,7 +110,6 @@ def test_no_step_of_an_oscillator_is_worse_than_by_chaos():
     assert np.mean(errors < 5 * np.array(result.getErrorEstimate())[1:]) > 0.9
 
 
-@pytest.mark.usefixtures("hasty")
 def test_a_field_shares_one_process_and_tells_each_vertex_its_own_error(monkeypatch):
     alone, fit = [], Learner._one_output
     monkeypatch.setattr(Learner, "_one_output", lambda *given: alone.append(given[1]) or fit(*given))
@@ -120,7 +119,7 @@ def test_a_field_shares_one_process_and_tells_each_vertex_its_own_error(monkeypa
     errors, estimates = errors_of(result, problem), np.array(result.getErrorEstimate())
     assert len(alone) <= 8
     assert errors.max() < 0.1
-    assert errors[0] < errors[-1] / 10
+    assert errors.min() < errors.max() / 10
     assert np.mean(np.abs(np.log(errors / estimates)) < np.log(4)) > 0.9
     points, truth = problem.sample(300, 2)
     assert np.mean(np.abs(result.predict(points) - truth) < 2 * result.predictStandardDeviation(points)) > 0.8

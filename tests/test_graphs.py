@@ -11,6 +11,7 @@ from problems import Problem, cube, finished
 
 import otttn
 
+pytestmark = pytest.mark.usefixtures("hasty")
 matplotlib.use("Agg")
 NAMES = [r"$\nonsense$", "_hidden", "<b>"]
 
@@ -56,7 +57,6 @@ def test_indices_have_no_negative_axis_and_curves_have_names(result):
     assert not any(result.drawSlopeHeuristics().getLegends())
 
 
-@pytest.mark.usefixtures("hasty")
 @pytest.mark.filterwarnings("ignore::otttn.AccuracyWarning")
 @pytest.mark.parametrize("method", ["automatic", "alternating"])
 def test_predictions_are_drawn_for_runs_left_out(method, tmp_path):

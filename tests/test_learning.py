@@ -75,8 +75,15 @@ def test_slope_heuristics_stop_where_only_noise_is_fitted():
         (anisotropic(), 100, 2e-5),
         (ishigami(), 120, 1e-4),
         (Problem(cube(3), lambda x: np.abs(x[:, 0] - 0.23) * np.exp(x[:, 1]) + x[:, 2]), 120, 1e-3),
-        (Problem(cube(12), lambda x: np.tanh(x @ np.linspace(0.1, 0.6, 12))), 150, 1e-3),
-        (Problem(cube(6, 1, 9), lambda x: 4 + np.prod(x ** np.linspace(-0.5, 0.7, 6), axis=1)), 100, 1e-3),
+        pytest.param(
+            Problem(cube(12), lambda x: np.tanh(x @ np.linspace(0.1, 0.6, 12))), 150, 1e-3, marks=pytest.mark.slow
+        ),
+        pytest.param(
+            Problem(cube(6, 1, 9), lambda x: 4 + np.prod(x ** np.linspace(-0.5, 0.7, 6), axis=1)),
+            100,
+            1e-3,
+            marks=pytest.mark.slow,
+        ),
         (Problem(cube(20), lambda x: x[:, 3] * x[:, 17] + x[:, 5] ** 3 - x[:, 1] * x[:, 2] * x[:, 9]), 100, 1e-10),
     ],
     ids=["anisotropic", "Ishigami", "kink", "ridge", "power law", "sparse"],
@@ -109,7 +116,7 @@ def test_with_noise_the_estimate_includes_it_and_the_fit_sees_through_it():
     [
         {"Method": "alternating"},
         {"Regularisation": "ridge"},
-        {"Regularisation": "lasso"},
+        pytest.param({"Regularisation": "lasso"}, marks=pytest.mark.slow),
         {"Regularisation": "working-sets"},
         {"ModelSelection": "slope-heuristics"},
     ],
@@ -192,6 +199,7 @@ def test_a_few_runs_off_a_plateau_are_not_interpolated():
     assert problem.error(fitted(problem, 400).predict) < 1.2
 
 
+@pytest.mark.slow
 def test_a_sample_fitted_in_parts_is_as_good_as_one_fitted_whole(monkeypatch):
     problem, settings = (
         Problem(SMOOTH.distribution, SMOOTH.formula, noise=0.1),

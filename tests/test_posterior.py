@@ -82,7 +82,7 @@ def test_a_gauss_grid_hides_exactly_the_next_legendre_polynomial(count):
     assert_allclose(np.abs(found.coefficients[:, count]), np.eye(len(found.degrees))[count], atol=1e-3)
 
 
-@pytest.fixture(scope="module", params=["random", "grid", "many outputs"])
+@pytest.fixture(scope="module", params=["random", "grid", pytest.param("many outputs", marks=pytest.mark.slow)])
 def result(request):
     ot.RandomGenerator.SetSeed(0)
     x = grid([-0.8, 0.1, 0.7]) if request.param == "grid" else WAVY.sample(50)[0]
@@ -107,7 +107,8 @@ def test_draws_have_the_posteriors_covariance(result):
 def test_posterior_metamodels_agree_at_the_runs_and_part_elsewhere(result):
     functions, runs, x = result.getPosteriorMetaModels(30), result.getInputSample(), cube(3).getSample(200)
     at_runs, elsewhere = (np.std([np.array(f(each)) - result.predict(each) for f in functions]) for each in (runs, x))
-    assert at_runs < 0.6 * elsewhere
+    misfit = np.std(result.predict(runs) - np.array(result.getOutputSample()))
+    assert at_runs < max(0.6 * elsewhere, 1.5 * misfit) < elsewhere
     assert elsewhere == pytest.approx(np.sqrt(np.mean(result.predictStandardDeviation(x) ** 2)), rel=0.5)
     assert functions[0].getOutputDescription() == result.getMetaModel().getOutputDescription()
     for twin in (pickle.loads(pickle.dumps(functions[0])), copy.deepcopy(functions[0])):

@@ -13,6 +13,7 @@ from scipy.stats import chi2, norm
 
 import otttn
 
+pytestmark = pytest.mark.usefixtures("hasty")
 POLYNOMIAL = Problem(cube(3), lambda x: x[:, 0] + x[:, 0] * x[:, 1] + x[:, 2] ** 2)
 WAVY = Problem(cube(3), lambda x: np.sin(2 * x[:, 0] + x[:, 1]) + np.abs(x[:, 2] - 0.2) * np.exp(x[:, 1]))
 SQUARES = Problem(ot.Normal(3), lambda x: np.column_stack([np.sum(x**2, axis=1), 5 - x[:, 0], 0 * x[:, 0] + 7]))
@@ -103,7 +104,7 @@ def test_quantiles_of_closed_forms(squares, probability):
     assert_allclose([interval.getLowerBound()[1:], interval.getUpperBound()[1:]], [truth[1:]] * 2, rtol=0.2)
 
 
-@pytest.mark.parametrize("threshold", [0.1, 4.0, 30.0])
+@pytest.mark.parametrize("threshold", [0.1, 4.0, pytest.param(30.0, marks=pytest.mark.slow)])
 def test_exceedances_of_closed_forms(squares, threshold):
     truth = [chi2.sf(threshold, 3), norm.sf(threshold, 5), threshold < 7]
     assert squares.getMarginal(0).computeExceedanceProbability(threshold)[0] == pytest.approx(truth[0], rel=0.1)
@@ -122,7 +123,6 @@ def test_intervals_hold_the_metamodels_error(wavy):
         wavy.computeExceedanceProbability([1, 2])
 
 
-@pytest.mark.usefixtures("hasty")
 @pytest.mark.filterwarnings("ignore::otttn.AccuracyWarning")
 def test_a_quantile_is_that_of_a_run_with_its_noise():
     result = fitted(Problem(ot.Normal(1), lambda x: x[:, 0], noise=1.0), 300)

@@ -20,6 +20,8 @@ from otttn.analysis.sobol import VarianceShares
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
+pytestmark = pytest.mark.usefixtures("hasty")
+
 
 def shares_by_set(tensor):
     squares, shares = dense(tensor)[..., 0] ** 2, {}
@@ -174,7 +176,6 @@ def test_the_predictive_deviation_covers_new_runs(noise):
     assert result.predictStandardDeviation([1, 1, 1]) > result.predictStandardDeviation([0, 0, 0])
 
 
-@pytest.mark.usefixtures("hasty")
 def test_validation_refits_with_the_same_settings(tmp_path):
     problem = problems.Problem(problems.cube(2), lambda x: x[:, 0] + 0.2 * x[:, 1] ** 2)
     algorithm = otttn.TreeTensorAlgorithm(*problem.sample(100), problem.distribution)
@@ -195,7 +196,6 @@ def test_validation_refits_with_the_same_settings(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::otttn.AccuracyWarning")
-@pytest.mark.usefixtures("hasty")
 def test_validation_holds_copies_out_together():
     x, y = problems.Problem(problems.cube(3), lambda x: 0 * x[:, 0], 1.0).sample(20)
     algorithm = otttn.TreeTensorAlgorithm(np.tile(x, (5, 1)), np.tile(y, 5), problems.cube(3))

@@ -34,7 +34,6 @@ def test_names_and_a_distribution_reach_the_result_and_openturns_keeps_its_strea
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("hasty")
 @pytest.mark.filterwarnings("ignore::otttn.AccuracyWarning")
 @parametrize_with_checks([TreeTensorRegressor()])
 def test_the_estimator_checks(estimator, check):

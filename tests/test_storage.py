@@ -23,6 +23,7 @@ import otttn
 from otttn import TreeTensorResult
 from otttn.api.files.recipes import from_recipe, recipe_of
 
+pytestmark = pytest.mark.usefixtures("hasty")
 FIXTURES = Path(__file__).with_name("fixtures")
 LAW = ot.JointDistribution([ot.TruncatedDistribution(ot.Gumbel(1, 3), ot.Interval(1, 9)), ot.Uniform(), ot.Poisson(2)])
 MODEL = ot.SymbolicFunction(["a", "b", "c"], ["log(a) * abs(b)", "a + c"])

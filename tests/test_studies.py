@@ -25,6 +25,8 @@ from otttn import AccuracyWarning, ModelError
 from otttn.api.files.journal import Journal, JournalError
 from otttn.design.runs import CHOICE, Runs, keys_of
 
+pytestmark = pytest.mark.usefixtures("hasty")
+
 
 def smooth(x):
     return np.exp(x[:, 0] * x[:, 1] / 2) + np.sin(x[:, 2])
@@ -49,7 +51,6 @@ def through_csv(table):
     return pd.read_csv(io.StringIO(table.to_csv(index=False, float_format="%.4g")))
 
 
-@pytest.mark.usefixtures("hasty")
 def test_new_objects_carry_a_study_on_through_rounded_files(tmp_path):
     law = cube(3)
     law.setDescription(["a", "b", "c"])
@@ -66,7 +67,6 @@ def test_new_objects_carry_a_study_on_through_rounded_files(tmp_path):
     assert Problem(law, smooth).error(result.predict) < 1e-3
 
 
-@pytest.mark.usefixtures("hasty")
 def test_asking_until_nothing_comes_is_the_same_as_running():
     by_hand, by_itself = study(None), study(Problem(cube(3), smooth).model())
     while len(x := by_hand.ask()):
@@ -178,8 +178,9 @@ def diverging(x):
     return x[:, 0] + x[:, 1] > 2 - 0.8**0.5
 
 
-@pytest.mark.parametrize("fault", [lambda: np.nan, lambda: 1 / 0], ids=["nan", "raises"])
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.parametrize(
+    "fault", [lambda: 1 / 0, pytest.param(lambda: np.nan, marks=pytest.mark.slow)], ids=["raises", "nan"]
+)
 def test_failed_runs_are_counted_avoided_and_never_repeated(fault):
     calls = []
     algorithm = study(pointwise(lambda x: [fault()] if diverging(x) else smooth(x), calls), MaximumCallsNumber=70)
@@ -230,6 +231,7 @@ def test_a_model_that_mostly_fails_is_given_up_early(working, most):
     assert len(calls) <= most
 
 
+@pytest.mark.slow
 def test_a_pass_that_meets_a_failure_gives_way_to_a_fit():
     algorithm = study(pointwise(lambda x: np.where(diverging(x), np.nan, smooth(x)), []), Refinement=False)
     with pytest.warns(AccuracyWarning, match="model failed"):
@@ -256,7 +258,6 @@ def test_no_early_confidence(problem):
     assert problem.error(result.predict) < min(5 * result.getErrorEstimate()[0] + 1e-6, 0.4)
 
 
-@pytest.mark.usefixtures("hasty")
 def test_callbacks_and_a_time_limit_stop_with_a_result():
     calls, percents = [], []
     algorithm = study(pointwise(smooth, calls), MaximumCallsNumber=50, ProgressCallback=percents.append)
@@ -326,7 +327,6 @@ def count_in(journal):
         return connection.execute("SELECT count(*) FROM runs").fetchone()[0]
 
 
-@pytest.mark.usefixtures("hasty")
 def test_a_reader_does_the_journal_no_harm(tmp_path):
     journal, calls, seen = tmp_path / "runs.db", [], []
 
@@ -342,7 +342,6 @@ def test_a_reader_does_the_journal_no_harm(tmp_path):
     assert seen == list(range(30))
 
 
-@pytest.mark.usefixtures("hasty")
 def test_a_full_disk_loses_nothing_from_memory(tmp_path, monkeypatch):
     def full(*_):
         raise JournalError("The disk is full.")
@@ -372,7 +371,6 @@ def test_changed_code_under_a_journal_is_noticed(tmp_path):
             run(source)
 
 
-@pytest.mark.usefixtures("hasty")
 def test_runs_that_ctrl_c_left_under_way_are_not_made_again():
     calls, release = [], threading.Event()
 
@@ -390,7 +388,6 @@ def test_runs_that_ctrl_c_left_under_way_are_not_made_again():
     assert len(set(calls)) == len(calls) == 30
 
 
-@pytest.mark.usefixtures("hasty")
 def test_one_slow_run_holds_nobody_up():
     calls, enough, pause = [], threading.Event(), threading.Event()
 
@@ -442,7 +439,6 @@ class Cancelling(Executor):
         return future
 
 
-@pytest.mark.usefixtures("hasty")
 def test_a_cancelled_future_is_named_and_redone():
     calls = []
     algorithm = study(pointwise(smooth, calls), Executor=Cancelling(), MaximumCallsNumber=30)

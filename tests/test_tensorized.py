@@ -14,6 +14,7 @@ import otttn
 from otttn.api.laws.marginals import measure_of
 from otttn.bases.digits import Digits, Encoding, Levels
 
+pytestmark = pytest.mark.usefixtures("hasty")
 LAWS = [ot.Uniform(2, 5), ot.Normal(1, 2), ot.LogNormal(0, 1), ot.Beta(0.7, 2, 0, 1), ot.Triangular(0, 1, 3)]
 
 
@@ -66,7 +67,7 @@ def test_chosen_points_close_in_on_a_jump():
     assert result.getMetaModel().hessian([0.7])[0, 0, 0] == pytest.approx(-9 * np.sin(2.1), rel=0.1)
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.slow
 def test_a_budget_is_kept():
     model = unit(1, lambda t: np.sin(300 * t) + np.log(t)).model()
     finished(otttn.HOPCAAlgorithm(model, ot.Uniform(0, 1)), Bases=otttn.TensorizedBasis(), MaximumCallsNumber=700)

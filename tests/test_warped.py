@@ -159,6 +159,7 @@ def test_the_chain_draws_a_narrow_normal_law():
     assert_allclose(np.cov(white.T), np.eye(6), atol=0.25)
 
 
+@pytest.mark.slow
 def test_the_variances_tell_where_the_errors_are():
     (x, y), (points, truth) = MIXED.sample(60), MIXED.sample(600, 1)
     measures, data = [measure_of(each) for each in MARGINALS], Data(x, y[:, None], np.ones(60))
@@ -211,7 +212,12 @@ def oblique_in_logarithms(x):
 @pytest.mark.parametrize(
     ("problem", "size", "bound"),
     [
-        (Problem(ot.JointDistribution([ot.LogUniform(-0.7, 0.7)] * 6), oblique_in_logarithms), 100, 0.01),
+        pytest.param(
+            Problem(ot.JointDistribution([ot.LogUniform(-0.7, 0.7)] * 6), oblique_in_logarithms),
+            100,
+            0.01,
+            marks=pytest.mark.slow,
+        ),
         (Problem(cube(5, 1, 3), lambda x: 1 / np.sqrt(x**2 @ [1, 2, 3, 1, 2] + x[:, 0] * x[:, 1])), 60, 0.005),
         pytest.param(
             Problem(cube(4), lambda x: np.maximum(x @ [1, 0.5, 0, -1], x @ [0, -0.5, 1, 0.3])),
@@ -233,14 +239,14 @@ def test_coordinates_and_kinks_are_learned(problem, size, bound):
 
 
 @pytest.mark.filterwarnings("ignore::otttn.AccuracyWarning")
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow), pytest.param(2, marks=pytest.mark.slow)])
 def test_an_exact_fit_to_a_plateau_does_not_vouch_for_the_rest(seed):
     problem = Problem(ot.Normal(4), lambda x: np.maximum(x @ [0.2, 0.4, 0.6, 0.8] - 1.2, 0) ** 2)
     result = fitted(problem, 100, seed)
     assert problem.error(result.predict) < 4 * result.getErrorEstimate()[0]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow), pytest.param(2, marks=pytest.mark.slow)])
 def test_many_equal_pair_products_are_recovered_exactly(seed):
     rng = np.random.default_rng(seed)
     first, second = rng.permutation(np.transpose(np.triu_indices(20, 1)))[:18].T
@@ -257,6 +263,7 @@ def test_a_polynomial_that_matches_a_few_runs_by_luck_is_not_believed(seed):
     assert problem.error(result.predict) < 2 * result.getErrorEstimate()[0]
 
 
+@pytest.mark.slow
 def test_a_winner_inherits_the_doubt_of_what_lies_far_past_the_runs():
     """Nearly all of the error is in the hundredth of the long tail that no run reaches."""
     problem = Problem(

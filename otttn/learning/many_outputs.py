@@ -43,7 +43,7 @@ class ManyOutputs:
         # Among many outputs, those that look like noise are not worth a fit each.
         self._is_hopeful = (self._promises > tuning.DOUBT / len(data)) | (len(goals) <= tuning.MOST_SEPARATE_OUTPUTS)
         # Fits that may yet turn out not to pay: of the usual and hard outputs that shared a process, and of others.
-        self._credits, self._patience = np.full(2, 2.0), max(tuning.TRIES, tuning.FEW**2 // len(goals))
+        self._credits, self._patience = np.array([tuning.TRIES, 2.0]), max(tuning.TRIES, tuning.FEW**2 // len(goals))
         self.mixture, self._steps = Mixture(data, []), 0
 
     @property
@@ -100,6 +100,9 @@ class ManyOutputs:
         side = int(self._is_hard[output])
         self._add(self._alone(output))
         self._is_open[output], error = False, self.mixture.errors[output]
+        if self._is_shared[output] and len(before) > tuning.MOST_SEPARATE_OUTPUTS:
+            # On a fine mesh its neighbours would be next, and would bring nothing new.
+            self._is_open &= np.abs(self._units[:, output] @ self._units) < 1 - tuning.QUIET
         gain, family = before[output] / (error + TINY), next((own for own in self._families if own[output].any()), None)
         if family is not None:
             if error > self._goals[output]:

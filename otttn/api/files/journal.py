@@ -64,7 +64,7 @@ class Journal:
     @contextmanager
     def _transaction(self, patience: float = PATIENCE, kind: str = "IMMEDIATE") -> Iterator[sqlite3.Connection]:
         try:
-            with closing(sqlite3.connect(self.path, patience)) as connection, connection:
+            with closing(sqlite3.connect(self.path, timeout=patience)) as connection, connection:
                 connection.execute(f"BEGIN {kind}")
                 yield connection
         except sqlite3.DatabaseError as error:
