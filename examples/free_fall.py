@@ -15,7 +15,7 @@ import otttn
 ot.RandomGenerator.SetSeed(0)
 fall = viscous_free_fall.ViscousFreeFall()
 
-x = fall.distribution.getSample(60)
+x = fall.distribution.getSample(40)
 algorithm = otttn.TreeTensorAlgorithm(x, fall.model(x), fall.distribution)
 algorithm.run()
 result = algorithm.getResult()

@@ -36,8 +36,8 @@ view = View(result.drawMainEffects())
 view = View(result.drawTree())
 
 # %%
-# Five whole refits check the result's own estimate of its error.
-validation = otttn.TreeTensorValidation(result)
+# Three whole refits check the result's own estimate of its error.
+validation = otttn.TreeTensorValidation(result, folds=3)
 print(validation)
 view = View(validation.draw())
 View.ShowAll()

@@ -38,7 +38,7 @@ plt.legend()
 # jump has ``s = 1/2`` for a fixed basis, hence ``n ** (-1/4)``. A basis that adapts sees a
 # piecewise smooth function, whose minimax rate nears ``n ** (-1/2)``.
 warnings.simplefilter("ignore", otttn.AccuracyWarning)
-sizes = np.array([80, 250, 800])
+sizes = np.array([80, 400])
 errors = [np.sqrt(np.mean((fitted(size, 0.05, otttn.TensorizedBasis()) - truth) ** 2)) for size in sizes.tolist()]
 plt.figure(layout="constrained")
 plt.loglog(sizes, errors, "o-", label="tensorized")

@@ -104,6 +104,7 @@ def test_openturns_takes_it_for_any_distribution(estimate):
     assert total.getSample(2000).computeStandardDeviation()[0] == pytest.approx(14.2**0.5, rel=0.08)
 
 
+@pytest.mark.slow
 def test_it_serves_as_the_law_of_a_study_and_is_saved_exactly(tmp_path):
     estimate, model = built(PAIR), ot.SymbolicFunction(["a", "b"], ["a + b / 3"])
     algorithm = otttn.HOPCAAlgorithm(model, estimate)

@@ -51,6 +51,7 @@ def test_the_reference_lists_every_public_name():
     assert sorted(listed) == sorted(otttn.__all__)
 
 
+@pytest.mark.slow
 def test_the_flood_study_agrees_with_the_true_model():
     study = runpy.run_path(str(ROOT / "examples" / "flood.py"))
     assert study["q2"] > 0.999

@@ -25,6 +25,7 @@ def test_expectation_propagation_matches_sampling():
     assert prior @ dual == pytest.approx(np.average(draws, 0, likelihoods), abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_region_is_told_from_a_coin():
     rng, measures = np.random.default_rng(0), normal_law(4).marginals
     x, fresh = rng.standard_normal((2, 200, 4))

@@ -211,6 +211,7 @@ def test_a_sample_fitted_in_parts_is_as_good_as_one_fitted_whole(monkeypatch):
     assert problem.error(fitted(problem, 20_000, **settings).predict) < 1.2 * whole
 
 
+@pytest.mark.slow
 def test_large_samples_hand_over_to_refinement_and_then_to_sweeps(monkeypatch):
     for name, value in {"LARGEST_MATRIX": 60, "MOST_REFINED_RUNS": 150}.items():
         monkeypatch.setattr(tuning, name, value)
@@ -220,6 +221,7 @@ def test_large_samples_hand_over_to_refinement_and_then_to_sweeps(monkeypatch):
     assert problem.error(result.predict) < 0.004
 
 
+@pytest.mark.slow
 def test_the_cantilever_beam_with_its_copula_beats_chaos():
     beam = cantilever_beam.CantileverBeam()
     x = beam.distribution.getSample(60)

@@ -7,10 +7,14 @@ from functools import partial
 import numpy as np
 
 from otttn.inference import tuning
+from otttn.kernels.threads import in_parallel
+from otttn.linear.factorisations import one_blas_thread
 
 
 def in_parts(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
-    return np.concatenate([function(part) for part in np.array_split(x, 1 + len(x) // tuning.LARGEST_MATRIX)])
+    parts = np.array_split(x, 1 + len(x) // tuning.LARGEST_MATRIX)
+    with one_blas_thread():
+        return np.concatenate(in_parallel(function, parts, len(parts)))
 
 
 class Source(ABC):

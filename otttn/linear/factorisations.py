@@ -1,17 +1,20 @@
 """Thin calls into LAPACK: on small matrices, SciPy's and NumPy's own checks cost more than the work."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from threading import Lock
 
 import numpy as np
 from scipy.linalg import lapack
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 # Columns that a blocked QR takes at a time.
 BLOCK = 32
-_LIMITS: list[threadpool_limits] = []
+_LIMITS: list[AbstractContextManager[object]] = []
 _LIMITS_LOCK = Lock()
+# Looking for them takes milliseconds.
+_libraries = cache(ThreadpoolController)
 
 
 @contextmanager
@@ -21,7 +24,7 @@ def one_blas_thread() -> Iterator[None]:
     The limit is the whole process's. So whichever thread leaves undoes the latest limit, and the last the first.
     """
     with _LIMITS_LOCK:
-        _LIMITS.append(threadpool_limits(1, "blas").__enter__())
+        _LIMITS.append(_libraries().limit(limits=1, user_api="blas").__enter__())
     try:
         yield
     finally:
