@@ -108,7 +108,7 @@ def test_posterior_metamodels_agree_at_the_runs_and_part_elsewhere(result):
     functions, runs, x = result.getPosteriorMetaModels(30), result.getInputSample(), cube(3).getSample(200)
     at_runs, elsewhere = (np.std([np.array(f(each)) - result.predict(each) for f in functions]) for each in (runs, x))
     misfit = np.std(result.predict(runs) - np.array(result.getOutputSample()))
-    assert at_runs < max(0.6 * elsewhere, 1.5 * misfit) < elsewhere
+    assert at_runs < max(0.6 * elsewhere, misfit) < elsewhere
     assert elsewhere == pytest.approx(np.sqrt(np.mean(result.predictStandardDeviation(x) ** 2)), rel=0.5)
     assert functions[0].getOutputDescription() == result.getMetaModel().getOutputDescription()
     for twin in (pickle.loads(pickle.dumps(functions[0])), copy.deepcopy(functions[0])):

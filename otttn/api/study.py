@@ -71,13 +71,14 @@ class Study:
             outputs = np.arange(len(self.errors))[self.layout.outputs(component)]
             judged = outputs[np.argmax((self.errors * self._sizes)[outputs])]
         unseen = self.unseen(judged)
-        if unseen.sum() > max(self.errors[judged] ** 2 / 2, tuning.LEAST_UNSEEN**2):
+        # Candidates also disagree because of the unseen, so it is behind more of the error than its own share.
+        if unseen.sum() > max(self.errors[judged] ** 2 / tuning.DOUBT, tuning.LEAST_UNSEEN**2):
             order = np.argsort(-unseen, kind="stable")[: np.count_nonzero(unseen > tuning.INVISIBLE * unseen.max())]
             reasons.append(
                 f"The design under-samples {listed([self.input_names[index] for index in order])}: the runs cannot "
                 f"show what {name} does between their levels, past their range or as they vary together. That is "
-                f"{min(unseen.sum() / self.errors[judged] ** 2, 1):.0%} of the estimated squared error, which runs "
-                "at other values would lower."
+                f"at least {min(unseen.sum() / self.errors[judged] ** 2, 1):.0%} of the estimated squared error, "
+                "which runs at other values would lower."
             )
         # Even a perfect probability is far from each 0 or 1.
         if error > (_POOR_CHANCE if self.function.is_probability else _POOR_ERROR):
