@@ -57,9 +57,7 @@ def test_a_correlated_law(polynomial):
 def test_the_estimate_follows_the_law(wavy, ends):
     law = ot.JointDistribution([ot.Uniform(*ends)] * 3)
     moved, x = wavy.withDistribution(law), np.array(law.getSample(20_000))
-    estimate, error = moved.getErrorEstimate()[0], Problem(law, WAVY.formula).error(moved.predict)
-    # Past the fitted range, no run can tell that the model goes on as smoothly as this one does.
-    assert error / 5 < estimate < (5 * error if ends[1] <= 1 else 1)
+    assert 0.2 < moved.getErrorEstimate()[0] / Problem(law, WAVY.formula).error(moved.predict) < 5
     assert moved.getMean()[0] == pytest.approx(moved.predict(x).mean(), abs=0.03 * moved.getStandardDeviation()[0])
     assert_array_equal(moved.predict(x), wavy.predict(x))
     assert_allclose(moved.predictStandardDeviation(x[:9]), wavy.predictStandardDeviation(x[:9]))

@@ -103,7 +103,7 @@ def posterior_of(
         yield Between.of(given, noise_ratio), portions[k]
         unseen = None if is_measured else unseen_by(own, law, part, np.sqrt(white @ shares), rng)
         yield unseen, outward[k] * _unguided_share(own)
-        yield Continuation.of(part, law, data.x[: tuning.SMALL_MATRIX]), outward[k]
+        yield Continuation.of(part, law, data.x[: tuning.SMALL_MATRIX], error), outward[k]
 
     found = [(source, row) for k in range(len(outward)) for source, row in sources(k) if source]
     masses = np.array([probes.mean(source.variances(probes.x)) for source, _ in found])

@@ -34,7 +34,7 @@ def _described(source: Source) -> tuple[Header, np.ndarray]:
         entry, table = _described_process(source.process)
         return entry | {"kind": "between", "power": source.power, "slope": source.slope}, table
     if isinstance(source, Continuation):
-        return {"kind": "continuation"}, source.ends
+        return {"kind": "continuation", "size": source.size, "ramped": source.is_ramped}, source.ends
     assert isinstance(source, Unseen)
     entry = {
         "kind": "unseen",
@@ -54,16 +54,17 @@ def _process(entry: Header, array: np.ndarray, dimension: int) -> Process:
     )
 
 
-def _between(entry: Header, array: np.ndarray, dimension: int) -> Source:
-    return Between(_process(entry, array, dimension), float(entry["slope"]), float(entry["power"]))
+def _between(entry: Header, array: np.ndarray, mean: TensorFunction) -> Source:
+    return Between(_process(entry, array, len(mean.groups)), float(entry["slope"]), float(entry["power"]))
 
 
-def _continuation(entry: Header, array: np.ndarray, dimension: int) -> Source:
-    _require(array.shape[1:] == (4,) and np.isin(array[:, 0], range(dimension)).all())
-    return Continuation(array)
+def _continuation(entry: Header, array: np.ndarray, mean: TensorFunction) -> Source:
+    _require(array.shape[1:] == (4,) and np.isin(array[:, 0], range(len(mean.groups))).all())
+    return Continuation.on(mean, array, float(entry["size"]), bool(entry["ramped"]))
 
 
-def _unseen(entry: Header, array: np.ndarray, dimension: int) -> Source:
+def _unseen(entry: Header, array: np.ndarray, mean: TensorFunction) -> Source:
+    dimension = len(mean.groups)
     bases, terms = {range(dimension).index(index): Basis((piece_from(piece),)) for index, piece in entry["pieces"]}, []
     for inputs, listed, count in entry["terms"]:
         degrees = np.array(listed, dtype=int).reshape(-1, len(inputs))
@@ -90,10 +91,7 @@ def described_posterior(posterior: Posterior) -> tuple[Header, Arrays]:
 
 def posterior_from(mean: TensorFunction, header: Header, arrays: Arrays) -> Posterior:
     readers = {"between": _between, "continuation": _continuation, "unseen": _unseen}
-    sources = [
-        readers[entry["kind"]](entry, arrays[f"source{k}"], len(mean.groups))
-        for k, entry in enumerate(header["sources"])
-    ]
+    sources = [readers[entry["kind"]](entry, arrays[f"source{k}"], mean) for k, entry in enumerate(header["sources"])]
     scale, loadings, masses, noise, totals = (arrays[f"posterior_{name}"] for name in _ARRAYS)
     _require(sources and loadings.shape == (len(sources), mean.tensor.outputs) and masses.shape == (len(sources),))
     _require(scale.shape == noise.shape == totals.shape == (mean.tensor.outputs,))

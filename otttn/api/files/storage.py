@@ -162,8 +162,10 @@ def _upgrade_from_version_3(header: Header, arrays: Arrays) -> None:
 
 
 def _upgrade_from_version_4(header: Header, arrays: Arrays) -> None:
-    """It had no fields or labels, and did not say whether its distribution was estimated."""
+    """It had no fields or labels, did not say whether its law was estimated, and had ramps past the bounds."""
     header |= {"mesh": None, "input mesh": None, "labels": [], "stated": False, "fitted": None}
+    for entry in header.get("sources", ()):
+        entry |= {"size": 0.0, "ramped": True} if entry["kind"] == "continuation" else {}
 
 
 _UPGRADES = [_upgrade_from_version_1, _upgrade_from_version_2, _upgrade_from_version_3, _upgrade_from_version_4]
