@@ -6,6 +6,7 @@ tensap is stopped after two minutes, which then count as its time.
 import contextlib
 import io
 import signal
+import sys
 import time
 import warnings
 
@@ -19,6 +20,29 @@ from threadpoolctl import threadpool_limits
 import otttn
 
 LIMIT = 120
+
+
+class _Costs(np.ndarray):
+    """tensap sets entries from arrays of one number, which NumPy no longer allows."""
+
+    def __setitem__(self, key, value):
+        super().__setitem__(key, np.squeeze(value))
+
+
+class _NumPy:
+    """As tensap 1.8 expects it."""
+
+    def __getattr__(self, name):
+        return getattr(np, name)
+
+    @staticmethod
+    def zeros(*arguments, **named):
+        table = np.zeros(*arguments, **named)
+        return table.view(_Costs) if table.ndim == 1 else table
+
+
+sys.modules[tensap.TreeBasedTensor.__module__].np = _NumPy()
+np.in1d = lambda values, others: np.isin(values, others).ravel()
 
 
 def tensap_fit(distribution, x, y):
