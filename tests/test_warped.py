@@ -52,7 +52,7 @@ def model_of(size, has_slopes=False, outputs=1):
 @given(st.floats(0, 200), st.floats(0, 1))
 def test_the_radial_kernel_is_its_four_exponentials(square, decay):
     total, exponents = np.ones((1, 19)), np.linspace(-square, 0, 19)[None]
-    add_radial(total, exponents, decay, np.array([2.0]), np.full(19, 3.0))
+    add_radial(total, exponents, decay, np.array([2.0]), np.full(19, 3.0), False)
     expected = 6 * sum(decay**k * np.exp(4**k * exponents) for k in range(4))
     assert_allclose(total, 1 + expected, rtol=0, atol=1e-13)
     z, centres = 0.5 + np.sqrt(-2 * exponents), np.tile([0.5, 1, -0.125], (3, 1))
@@ -117,7 +117,7 @@ def test_slopes_covary_as_differences_of_values_do():
     inputs, parameters = Inputs([measure_of(each) for each in MARGINALS]), member.runs.parameters
     ends = Placed(inputs(np.vstack([readings.shifted(1e-3), readings.shifted(-1e-3)])), parameters)
     reading = np.hstack([np.diag(np.where(readings.is_slope, side / 2e-3, 0.5)) for side in (1, -1)])
-    assert_allclose(member.runs.gram(), reading @ ends.gram() @ reading.T, atol=1e-3)
+    assert_allclose(member.runs.gram(), reading @ ends.covariances(ends) @ reading.T, atol=1e-3)
     points, dual = inputs(MIXED.sample(20, 1)[0]), np.cos(np.arange(len(readings)))[:, None]
     placed = Placed(points, parameters)
     assert_allclose(member.runs.covariances(placed), ends.covariances(placed) @ reading.T, atol=1e-4)

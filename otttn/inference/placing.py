@@ -84,13 +84,14 @@ class Placed:
         self.noises = (np.exp(parameters["nugget"][-1]) * amplitudes[0]) ** 2
 
     def gram(self) -> np.ndarray:
-        return self.covariances(self)
+        """Only its upper triangle is right."""
+        return self.covariances(self, is_upper=True)
 
-    def covariances(self, points: Placed) -> np.ndarray:
+    def covariances(self, points: Placed, is_upper: bool = False) -> np.ndarray:
         """With a row for each of those points."""
         total = points.trend @ self.trend.T
         for other, own in zip(points.parts, self.parts):
-            add_radial(total, other.extended @ own.partner.T, own.decay, other.amplitudes, own.amplitudes)
+            add_radial(total, other.extended @ own.partner.T, own.decay, other.amplitudes, own.amplitudes, is_upper)
         return total
 
     def expansion(self, dual: np.ndarray) -> Expansion:
@@ -102,10 +103,11 @@ class Placed:
         radial = sum(part.amplitudes**2 * (1 + part.decay) * (1 + part.decay**2) for part in self.parts)
         return np.sum(self.trend**2, axis=1) + radial
 
-    def slopes(self, weights: np.ndarray, pull: np.ndarray) -> Parameters:
+    def slopes(self, weights: np.ndarray, pull: np.ndarray, is_summed: bool = False) -> Parameters:
         """At each point, in the parameters, as the other points stay where they are.
 
         They are those of its covariances times its column of the weights, plus its mean times its pull.
+        If only their sum is wanted, the largest tables come as one row.
         """
         by_z, totals = [], []
         for part in self.parts:
@@ -116,7 +118,9 @@ class Placed:
         (by_levels, by_decays), by_noise = np.transpose(totals, (1, 2, 0)), weights.diagonal() * self.noises
         by_levels[:, 0] += by_noise
         nuggets = np.outer(by_noise, np.eye(len(self.parameters["nugget"]))[-1])
-        return self.pulled_back(by_z, by_levels, by_decays, weights.T @ self.trend, pull) | {"nugget": nuggets}
+        return self.pulled_back(by_z, by_levels, by_decays, weights.T @ self.trend, pull, is_summed) | {
+            "nugget": nuggets
+        }
 
     def pulled_back(
         self,
@@ -125,6 +129,7 @@ class Placed:
         by_decays: np.ndarray,
         by_trend: np.ndarray,
         pull: np.ndarray,
+        is_summed: bool = False,
     ) -> Parameters:
         """From slopes in each part's coordinates, log amplitude and log decay, in the trend and in the mean."""
         size, planes = self.u.shape[1], self.parameters["planes"]
@@ -134,14 +139,19 @@ class Placed:
         by_heights = by_ridges * (self._shares * self._widths / self._shares.sum(axis=0)).swapaxes(1, 2)
         by_u += by_rates.sum(axis=0) + by_trend[:, :size] * self._sizes[0]
         by_u += np.sum(by_heights @ planes[:, :-1].swapaxes(1, 2), axis=0)
+        extended = np.column_stack([self.u, np.ones(len(pull))])
+
+        def outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+            return (left.T @ right)[None] if is_summed else left[:, :, None] * right[:, None]
+
         return {
             "bends": by_u * by_bends(self._scores, self.parameters["bends"], self.u),
             "trend": (by_trend * self.trend)[:, : self._sizes.size],
             "rates": np.hstack(by_rates * self.u),
             "decays": by_decays / 2,
             "levels": by_levels,
-            "directions": np.hstack([self.u, self._ridges])[:, :, None] * by_z[0][:, None, size:],
+            "directions": outer(np.hstack([self.u, self._ridges]), by_z[0][:, size:]),
             "tilt": self._scores * (tuning.SCALE_SPREAD * by_levels.sum(axis=1) * (1 - self._tilt**2))[:, None],
             "widths": by_ridges * self._ridges,
-            "planes": np.einsum("ni,pnk->npik", np.column_stack([self.u, np.ones(len(pull))]), by_heights),
+            "planes": np.stack([outer(extended, each) for each in by_heights], axis=1),
         }

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 import scipy
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from otttn.inference import tuning
 from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.data import Data
 from otttn.inference.readings import Readings
-from otttn.linear.factorisations import cholesky, invert_lower, solve_factored
+from otttn.linear.factorisations import cholesky, invert_lower, lower_square, solve_factored
 from otttn.linear.precision import FAINT, ROUNDING, TINY
 
 
@@ -49,7 +49,7 @@ class Conditioned:
 
     def half_slope(self) -> np.ndarray:
         """Of the cost, in the matrix: one triangle, which gives the same sums against a symmetric change."""
-        inverse = lapack.dlauum(self.whitening, lower=1)[0]
+        inverse = lower_square(self.whitening)
         pulls = (self.dual / np.sqrt(self.amplitude)).reshape(len(inverse), -1)
         half = blas.dsyrk(-1 / pulls.shape[1], pulls, 1.0, inverse, lower=1, overwrite_c=1)
         half[np.diag_indices(len(half))] /= 2

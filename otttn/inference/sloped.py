@@ -116,7 +116,7 @@ class Sloped:
         centres, weights = zip(*(part.centres(dual, self._readings.values) for part in self._parts))
         return Expansion(self.parameters, self._trend.T @ dual, centres, weights)
 
-    def slopes(self, weights: np.ndarray, pull: np.ndarray) -> Parameters:
+    def slopes(self, weights: np.ndarray, pull: np.ndarray, is_summed: bool = False) -> Parameters:
         readings, shares, by_noise = self._readings, self._shares[..., None], weights.diagonal() * self.noises
         by_z, by_levels, by_decays = [], [], []
         for part, ends, noise in zip(self._parts, self._ends.parts, (by_noise, 0)):
@@ -127,6 +127,8 @@ class Sloped:
             by_levels.append((self._shares * by_level).ravel() * ends.amplitudes + np.tile(by_amplitude / 2, 2))
             by_decays.append(np.tile(by_decay / 2, 2))
         by_trend, pull = np.vstack(shares * (weights.T @ self._trend)), (self._shares * pull).ravel()
-        slopes = self._ends.pulled_back(by_z, np.transpose(by_levels), np.transpose(by_decays), by_trend, pull)
+        scalars = np.transpose(by_levels), np.transpose(by_decays)
+        slopes = self._ends.pulled_back(by_z, *scalars, by_trend, pull, is_summed)
+        slopes = slopes if is_summed else {name: np.add(*np.split(each, 2)) for name, each in slopes.items()}
         nuggets = np.eye(len(self.parameters["nugget"]))[readings.axes] * by_noise[:, None]
-        return {name: np.add(*np.split(each, 2)) for name, each in slopes.items()} | {"nugget": nuggets}
+        return slopes | {"nugget": nuggets}

@@ -111,7 +111,7 @@ class Warped:
         member = Member(self, normals, blur)
         given, runs, (count, outputs) = member.given, member.runs, self.targets.shape
         pull, half, whitening = given.dual / given.amplitude, given.half_slope(), given.whitening
-        slopes = runs.slopes(np.add(half, half.T, order="C"), -pull[:, 0])
+        slopes = runs.slopes(np.add(half, half.T, order="C"), -pull[:, 0], is_summed=True)
         slopes["link"] = (pull * member.by_link - member.scores) / outputs
         gradient = member.pullback({name: each.sum(axis=0)[None] for name, each in slopes.items()})[:, 0]
 

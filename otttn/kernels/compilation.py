@@ -11,6 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import caching, event
+from numba.extending import get_cython_function_address
 
 # "contract" only fuses multiply-adds, so NaN and infinity keep their meaning.
 _OPTIONS = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
@@ -65,6 +66,11 @@ event.register("numba:compile", _Announcer())
 def inlined(function: Callable[..., Any]) -> Any:
     """A part of a kernel, never called from Python."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def exported_address(module: str, name: str) -> int:
+    """Of a C function that a Cython module exports."""
+    return get_cython_function_address(module, name)
 
 
 def frozen(values: Any) -> np.ndarray:

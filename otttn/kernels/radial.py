@@ -95,13 +95,16 @@ def sum_radial(z: np.ndarray, centres: np.ndarray, decay: float, weights: np.nda
 
 
 @kernel
-def add_radial(total: np.ndarray, exponents: np.ndarray, decay: float, left: np.ndarray, right: np.ndarray) -> None:
-    """Adds the sums, each times the amplitudes of its row and its column."""
+def add_radial(
+    total: np.ndarray, exponents: np.ndarray, decay: float, left: np.ndarray, right: np.ndarray, is_upper: bool
+) -> None:
+    """Adds the sums, each times the amplitudes of its row and its column; to all, or only to the upper triangle."""
     for row in range(len(left)):
-        sums, own, amplitude = total[row], exponents[row], left[row]
-        for column in range(len(right)):
+        first = row * is_upper
+        sums, own, amplitude, others = total[row, first:], exponents[row, first:], left[row], right[first:]
+        for column in range(len(others)):
             a, b, c, d = _exponentials(own[column], decay)
-            sums[column] += amplitude * right[column] * (a + b + c + d)
+            sums[column] += amplitude * others[column] * (a + b + c + d)
 
 
 @kernel

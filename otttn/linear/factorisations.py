@@ -1,13 +1,17 @@
 """Thin calls into LAPACK: on small matrices, SciPy's and NumPy's own checks cost more than the work."""
 
-from collections.abc import Iterator
+import ctypes
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from threading import Lock
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import cython_lapack, lapack
 from threadpoolctl import ThreadpoolController
+
+from otttn.kernels.compilation import exported_address
+from otttn.kernels.gram import clear_lower
 
 # Columns that a blocked QR takes at a time.
 BLOCK = 32
@@ -50,6 +54,21 @@ def svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return u, values, vt
 
 
+def _on_triangle(name: str, matrix: np.ndarray, *flags: bytes) -> int:
+    """A routine on the lower triangle, in place. SciPy's wrapper would hold the interpreter's lock meanwhile."""
+    if not len(matrix):
+        return 0
+    assert matrix.dtype == float and matrix.flags.f_contiguous and matrix.shape == matrix.shape[:1] * 2
+    size, status = ctypes.byref(ctypes.c_int(len(matrix))), ctypes.c_int()
+    _routine(name)(b"L", *flags, size, ctypes.c_void_p(matrix.ctypes.data), size, ctypes.byref(status))
+    return status.value
+
+
+@cache
+def _routine(name: str) -> Callable[..., None]:
+    return ctypes.CFUNCTYPE(None)(exported_address(cython_lapack.__name__, name))
+
+
 def cholesky(gram: np.ndarray) -> np.ndarray:
     """The lower factor of a semi-definite matrix, from its lower triangle.
 
@@ -60,9 +79,9 @@ def cholesky(gram: np.ndarray) -> np.ndarray:
         diagonal = raised.ravel("K")[:: len(gram) + 1]
         diagonal *= 1 + jitter
         diagonal += 1e-300
-        factor, failed = lapack.dpotrf(raised, lower=1, overwrite_a=1)
-        if not failed:
-            return factor
+        if not _on_triangle("dpotrf", raised):
+            clear_lower(raised.T)
+            return raised
     raise np.linalg.LinAlgError("The matrix is not positive semi-definite.")
 
 
@@ -71,4 +90,11 @@ def solve_factored(factor: np.ndarray, right_side: np.ndarray) -> np.ndarray:
 
 
 def invert_lower(factor: np.ndarray) -> np.ndarray:
-    return lapack.dtrtri(factor, lower=1)[0]
+    _on_triangle("dtrtri", inverse := factor.copy("F"), b"N")
+    return inverse
+
+
+def lower_square(factor: np.ndarray) -> np.ndarray:
+    """The lower triangle of factor.T @ factor."""
+    _on_triangle("dlauum", square := factor.copy("F"))
+    return square
