@@ -177,6 +177,18 @@ def test_both_algorithms_run_a_field_model(tmp_path):
         assert_allclose(result.getFieldMetaModel()([0.1, 0.2, 0.3]), motion([0.1, 0.2, 0.3])[0], atol=1e-8)
 
 
+def test_round_off_on_a_boundary_is_a_constant_in_both_algorithms():
+    def sagging(x):
+        return (np.sin(np.pi * TIMES) * (2 + x[0] * x[1]) + 1e-16 * np.sin(1e9 * x[2]))[:, None]
+
+    model = ot.PythonPointToFieldFunction(3, GRID, 1, sagging)
+    chosen = finished(otttn.HOPCAAlgorithm(model, cube(3)))
+    assert len(chosen.getInputSample()) < 80
+    for result in (chosen, finished(otttn.TreeTensorAlgorithm.BuildFromModel(model, cube(3), 30))):
+        assert max(result.getErrorEstimate()) < 1e-3
+        assert np.isnan(otttn.TreeTensorSobolIndices(result).getTotalOrderIndices(20)).all()
+
+
 def test_fields_can_be_told_and_a_journal_keeps_their_mesh(tmp_path):
     def opened():
         algorithm = otttn.HOPCAAlgorithm(None, cube(3))

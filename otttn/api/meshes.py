@@ -14,6 +14,7 @@ from otttn.api.arguments import FIELD_MODELS, as_array, as_sample, column_names,
 _LEAST_VARIANCE = 1e-8
 _MOST_MODES = 60
 _RUNS_PER_MODE = 3
+_ROUND_OFF = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,12 @@ class Layout:
 
     def outputs(self, component: int) -> slice:
         return slice(component, None, len(self.components))
+
+    def cleaned(self, y: np.ndarray) -> np.ndarray:
+        """With zero for what is round-off beside the rest of its field, as on a boundary that is held at zero."""
+        fields = y.reshape(-1, len(self.vertices), len(self.components))
+        sizes = np.abs(np.nan_to_num(fields, posinf=0, neginf=0)).max(axis=1, keepdims=True)
+        return np.where(np.abs(fields) < _ROUND_OFF * sizes, 0.0, fields).reshape(y.shape)
 
     def values(self, row: np.ndarray) -> ot.Sample:
         return as_sample(row.reshape(len(self.vertices), -1), self.components)

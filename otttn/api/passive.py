@@ -272,7 +272,7 @@ class TreeTensorAlgorithm(Algorithm):
         x = in_fitted_order(x, column_names(inputSample), f"{kind}input sample", self._input_names, *own_names)
         if y.shape[1] > 1:
             y = in_fitted_order(y, column_names(outputSample), f"{kind}output sample", self._output_names)
-        return self._numbers(x, f"{kind}input sample"), y
+        return self._numbers(x, f"{kind}input sample"), self._layout.cleaned(y) if self._layout else y
 
     def setValidationSample(self, inputSample: Any, outputSample: Any) -> None:
         """Choose among the candidates, and estimate the error, on these runs. They are not fitted."""
@@ -323,17 +323,17 @@ class TreeTensorAlgorithm(Algorithm):
                 check_support(x, law.marginals, self._input_names)
             reasons = mismatches(self._x, self._weights, distribution, law, self._input_names)
         constraints, options = self._constraints(law), replace(self._options, method=self.getMethod())
+        values = self._layout.cleaned(self._y) if self._layout else self._y
         with one_blas_thread():
-            raw, removed = self._without_outliers(
-                self._supplements.beside(self._x, self._y, self._weights), "", law, rng
-            )
+            raw = self._supplements.beside(self._x, values, self._weights)
+            raw, removed = self._without_outliers(raw, "", law, rng)
             for x, y in self._supplements.cheaper:
                 runs, more = self._without_outliers(
                     Data(x, y, np.ones(len(x))), "low-fidelity ", law, copy.deepcopy(rng)
                 )
                 cheaper, removed = [*cheaper, runs], removed + more
         weights, self._outliers = raw.weights, np.flatnonzero(raw.weights != self._weights).tolist()
-        y = self._y[weights > 0]
+        y = values[weights > 0]
         reasons += removed + flat_outputs(y, self._output_names) * bool(is_flat(y).all())
         is_several = self._y.shape[1] > 1
         unit, total = ("%", 100) if is_several else (" candidates", None)
@@ -354,7 +354,7 @@ class TreeTensorAlgorithm(Algorithm):
             outcome.history,
             distribution,
             self._x,
-            self._y,
+            values,
             self._input_names,
             self._output_names,
             weights,

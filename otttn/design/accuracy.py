@@ -140,7 +140,7 @@ class Accuracy(Approximation):
         surprise = np.clip(checked.errors / np.maximum(before.errors, 1e-300), 1, 10)
         errors = np.maximum(refit.errors, np.minimum(refit.errors * np.sqrt(surprise), checked.errors))
         # Two fits further apart than their errors allow cannot both be right, and share the excess.
-        probes = probes_of(self.law, tuning.LAST_PROBES, self.rng)
+        probes = probes_of(self.law, min(tuning.LAST_PROBES, tuning.MOST_VALUES // len(errors) + 1), self.rng)
         distances = probes.mean(self._squared_errors(refit.function, probes.x, checked.function(probes.x)))
         excess = np.maximum(np.minimum(distances, 1) - tuning.MARGIN * (errors**2 + checked.errors**2), 0) / 2
         errors, checked = np.sqrt(errors**2 + excess), replace(checked, errors=np.sqrt(checked.errors**2 + excess))

@@ -15,6 +15,7 @@ from otttn.hopca.algorithm import DEFAULT_TOLERANCE, Hopca, HopcaOptions
 from otttn.inference.continuation import limited
 from otttn.inference.data import Data, rms
 from otttn.inference.discord import check_sizes
+from otttn.inference.kinship import spaced
 from otttn.inference.posterior import Posterior
 from otttn.inference.preparation import Prepared, Units, prepared
 from otttn.inference.probes import probes_of
@@ -32,6 +33,7 @@ _POOL = 1200
 _MOST_CHOSEN = 400
 _SAMPLE = 4000
 _REMEMBERED = 4
+_MOST_COMPARED = 200
 # No level this unlikely is run for its own sake.
 _RAREST_LEVEL = 1e-6
 
@@ -130,7 +132,10 @@ class Approximation(Fitting):
         That is where it has learned from few runs, and may only have been lucky.
         """
         probes, shares = probes_of(self.law, max(_SAMPLE, 4 * count), self.rng), []
-        values = [function(probes.x) / self._units.scale for function in self._functions] if self._units else []
+        values = []
+        if self._units:
+            some = spaced(len(self._units.scale), _MOST_COMPARED).tolist()
+            values = [function.marginal(some)(probes.x) / self._units.scale[some] for function in self._functions]
         for earlier in values[:-1]:
             squares = np.sum((values[-1] - earlier) ** 2, axis=1) * probes.weights + TINY
             shares.append(squares / squares.mean())
@@ -147,7 +152,7 @@ class Approximation(Fitting):
         """The posterior may miss something, so the poorer the fit, the more points are drawn where fits disagree."""
         chosen: np.ndarray = np.empty((0, self.law.dimension))
         if self._posterior is not None:
-            share = 0.8 * np.clip(1.2 - 2 * self._posterior.errors.max(), 0, 1)
+            share = 0.8 * np.clip(1.2 - 2 * rms(self._posterior.errors), 0, 1)
             size, pool = min(int(share * count + self.rng.random()), _MOST_CHOSEN), probes_of(self.law, _POOL, self.rng)
             awaited = self.runs.points(key for key in self.runs.table if key not in self._used)
             chosen = self._informative(self._posterior, pool.x, pool.weights, size, awaited)

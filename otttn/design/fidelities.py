@@ -66,7 +66,7 @@ class Fidelities(Fitting):
             assert outcome.posterior
             fits[level] = outcome.posterior, own.prepared
         *cheap, _ = fits
-        # Many outputs are fitted through their components, which do not tell how they rely on a guide.
+        # A fit without evidence does not tell how it relies on a guide.
         reliances = [each.reliances for each in outcome.evidence] or [np.ones(len(cheap))]
         self._squares[:] = 0.0
         for output, row in enumerate(reliances):

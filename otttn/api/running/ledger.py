@@ -40,7 +40,7 @@ class Ledger:
         quantity: list[str] | None,
     ) -> None:
         self._simulator, self._distribution, self._names, self._quantity = simulator, distribution, names, quantity
-        self.runs = Runs(len(names), read)
+        self.runs, self._read = Runs(len(names), self._fitted_values), read
         self.output_names = simulator.output_names if simulator else None
         self.outputs = len(self.output_names) if self.output_names else None
         self.layout: Layout | None = None
@@ -51,6 +51,9 @@ class Ledger:
         self._seed: int | None = None
         self._is_open = False
         self._late: list[tuple[bytes, np.ndarray]] = []
+
+    def _fitted_values(self, y: np.ndarray) -> np.ndarray:
+        return self._read(self.layout.cleaned(y) if self.layout else y)
 
     @property
     def seed(self) -> int:
