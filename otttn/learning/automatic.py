@@ -212,7 +212,8 @@ class Learner:
         start, bases = search.heads[0].candidate.function, search.problem.bases(search.heads[0].shapes)
         bases = [basis.truncated(own.size + tuning.LOW_DEGREE) for basis, own in zip(bases, start.bases)]
         start = replace(start, tensor=start.tensor.resized([basis.size for basis in bases]), bases=bases)
-        swept = self._swept(data, validation, start, replace(search.problem.constraints, ranks=None))
+        constraints = replace(search.problem.constraints, ranks=None, tolerance=search.problem.goal)
+        swept = self._swept(data, validation, start, constraints)
         error = float(swept.errors[0])
         return replace(best, function=swept.function, error=error) if error < tuning.TIE * best.error else best
 

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from operator import iadd
 
 import numpy as np
 
 from otttn.kernels.gram import normal_equations
-from otttn.kernels.lanes import empty_blocks, from_blocks
+from otttn.kernels.lanes import LANES, empty_blocks, from_blocks
 from otttn.kernels.machine import send
+from otttn.kernels.threads import in_parallel
 from otttn.linear.factorisations import qr
 from otttn.linear.products import row_kronecker
 from otttn.network.gauge import orthogonalised
 from otttn.network.tensor import Tensor, along, fold, unfold
+
+# The fewest samples in a part of a sum. The parts do not depend on the threads, so neither does the rounding.
+_PART, _MOST_PARTS = 12_800, 4
 
 
 class Environment:
@@ -52,7 +57,13 @@ class Environment:
 
     def normal_equations(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         a, b, c = self._grouped([self._messages[edge] for edge in self._edges[self.centre]], 3)
-        return normal_equations(a, b, c, targets)
+        if len(a) * LANES < 2 * _PART:
+            return normal_equations(a, b, c, targets)
+        size = max(_PART // LANES, -(-len(a) // _MOST_PARTS))
+        parts = [slice(first, first + size) for first in range(0, len(a), size)]
+        sums = in_parallel(lambda part: normal_equations(a[part], b[part], c[part], targets[part]), parts, len(parts))
+        grams, sides = zip(*sums)
+        return reduce(iadd, grams), reduce(iadd, sides)
 
     def messages(self) -> list[np.ndarray]:
         """Those into the centre, one per axis of its core, with one row per sample."""

@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 import numpy as np
 import openturns as ot
 
+from otttn.api.running.pickling import let_models_travel
 from otttn.api.running.simulator import Simulator
 from otttn.design.runs import level_of
 
@@ -144,6 +145,7 @@ class Pool(Workers):
         earlier: Pool | None = None,
     ) -> None:
         super().__init__(simulator, block_size)
+        let_models_travel()
         self._executor, self._width, self._on_answer = executor, width, on_answer
         self._futures: dict[Block, Future[Answer]] = {}
         self._ended: SimpleQueue[Block] = SimpleQueue()
