@@ -1,5 +1,7 @@
 """Every kernel against a dense einsum, on random trees."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -77,6 +79,8 @@ def test_messages_and_normal_equations_along_a_tour(rng):
         assert_allclose(environment.values(), values, atol=1e-9)
         assert_allclose(gram, np.einsum("ni,nj->ij", design, design), atol=1e-8)
         assert_allclose(moments, y @ design, atol=1e-9)
+        with patch("otttn.network.environment._PART", 64):
+            assert_allclose(np.vstack(environment.normal_equations(to_blocks(y[:, None]))), [*gram, moments], atol=1e-8)
     assert sorted(visited) == list(range(len(tensor.cores)))
 
 

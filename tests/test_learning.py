@@ -1,5 +1,6 @@
 """Both learners, and the linear algebra under them."""
 
+import numba
 import numpy as np
 import openturns as ot
 import pytest
@@ -233,3 +234,14 @@ def test_the_cantilever_beam_with_its_copula_beats_chaos():
         algorithm.run()
     ours, theirs = (problem.error(algorithm.getResult().getMetaModel(), size=2000) for algorithm in algorithms)
     assert ours < min(theirs / 10, 1e-4)
+
+
+@pytest.mark.usefixtures("hasty")
+def test_a_fit_is_the_same_on_any_number_of_threads(monkeypatch):
+    problem, predictions = Problem(cube(3), lambda x: np.abs(x[:, 0] + x[:, 1] * x[:, 2]), 0.01), []
+    x = problem.sample(4000, 1)[0]
+    for threads in (1, 3):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        result = fitted(problem, 150)
+        predictions.append([result.predict(x), result.predictStandardDeviation(x)])
+    assert_array_equal(*predictions)

@@ -57,15 +57,6 @@ def test_sum_product_and_inner_product(rng):
     assert_allclose(dense(algebra.added(left, right)), dense(left) + dense(right), atol=1e-12)
     flat = [dense(tensor).reshape(-1, left.outputs) for tensor in (left, right)]
     assert_allclose(algebra.inner(left, right), flat[0].T @ flat[1], atol=1e-12)
-    nodes, weights = np.polynomial.legendre.leggauss(12)
-    tables = [
-        np.einsum("n,na,nb,nc->abc", weights / 2, legendre(nodes, n), legendre(nodes, n), legendre(nodes, 2 * n - 1))
-        for n in left.sizes
-    ]
-    x = rng.uniform(-1, 1, (20, left.tree.dimension))
-    assert_allclose(
-        on_cube(algebra.multiplied(left, right, tables))(x), on_cube(left)(x) * on_cube(right)(x), atol=1e-9
-    )
 
 
 @given(generators)

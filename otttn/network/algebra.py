@@ -1,4 +1,4 @@
-"""Sums, products and inner products of tensors on the same tree."""
+"""Sums and inner products of tensors on the same tree."""
 
 from collections.abc import Sequence
 
@@ -31,18 +31,6 @@ def stacked(tensors: Sequence[Tensor]) -> Tensor:
 
 def added(*tensors: Tensor) -> Tensor:
     return stacked(tensors).map_outputs(np.vstack([np.eye(tensors[0].outputs)] * len(tensors)))
-
-
-def multiplied(left: Tensor, right: Tensor, tables: Sequence[np.ndarray]) -> Tensor:
-    """The pointwise product, output by output; ranks multiply.
-
-    tables[i][a, b] holds the coefficients of the product of input i's basis functions a and b.
-    """
-    _same_tree([left, right])
-    product = Tensor(left.tree, [np.kron(a, b) for a, b in zip(left.cores, right.cores)])
-    diagonal = np.eye(left.outputs**2)[:, :: left.outputs + 1]
-    matrices = {index: table.reshape(-1, table.shape[-1]).T for index, table in enumerate(tables)}
-    return product.map_inputs(matrices).map_outputs(diagonal)
 
 
 def inner(left: Tensor, right: Tensor, weights: dict[int, np.ndarray] | None = None) -> np.ndarray:
