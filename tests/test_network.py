@@ -51,7 +51,7 @@ def test_rounding_keeps_its_promise(rng, tolerance):
 
 
 @given(generators)
-def test_sum_product_and_inner_product(rng):
+def test_sum_and_inner_product(rng):
     left = random_tensor(rng, dimension=rng.integers(1, 4))
     right = random_tensor(rng, like=left)
     assert_allclose(dense(algebra.added(left, right)), dense(left) + dense(right), atol=1e-12)

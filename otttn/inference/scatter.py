@@ -60,7 +60,9 @@ def wanted_noises(posterior: Posterior, runs: Prepared, law: InputLaw) -> np.nda
         return relative(_stated_with_misfit(posterior, runs, runs.data.noises))
     if not posterior.shapes:
         return 1.0
-    return relative(np.where(_are_white(posterior, runs, law), posterior.noise_shapes(runs.data.x), 1.0))
+    # What an accurate fit to many runs leaves looks like noise, but is in degrees too high for neighbours to share.
+    is_noise = _are_white(posterior, runs, law) & (posterior.errors > tuning.QUIET)
+    return relative(np.where(is_noise, posterior.noise_shapes(runs.data.x), 1.0))
 
 
 def is_worth_refitting(used: np.ndarray | float, wanted: np.ndarray | float) -> bool:
