@@ -234,6 +234,7 @@ def oblique_in_logarithms(x):
     ],
     ids=["oblique", "powers", "maximum", "corner"],
 )
+@pytest.mark.filterwarnings("ignore:The metamodel of y0 is poor")
 def test_coordinates_and_kinks_are_learned(problem, size, bound):
     assert np.median([problem.error(fitted(problem, size, seed).predict) for seed in range(3)]) < bound
 
