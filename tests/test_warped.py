@@ -229,12 +229,11 @@ def oblique_in_logarithms(x):
             Problem(cube(3, 0, 1), lambda x: x[:, 0] + x[:, 1] + 10 * np.maximum(x.sum(axis=1) - 2.2, 0)),
             150,
             0.15,
-            marks=pytest.mark.slow,
+            marks=[pytest.mark.slow, pytest.mark.filterwarnings("ignore:The metamodel of y0 is poor")],
         ),
     ],
     ids=["oblique", "powers", "maximum", "corner"],
 )
-@pytest.mark.filterwarnings("ignore:The metamodel of y0 is poor")
 def test_coordinates_and_kinks_are_learned(problem, size, bound):
     assert np.median([problem.error(fitted(problem, size, seed).predict) for seed in range(3)]) < bound
 
