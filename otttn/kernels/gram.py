@@ -141,6 +141,6 @@ def normal_equations(a: np.ndarray, b: np.ndarray, c: np.ndarray, y: np.ndarray)
 
 @kernel
 def clear_lower(matrix: np.ndarray) -> None:
-    """Zeros under the diagonal, in a tenth of the time that NumPy's mask takes."""
+    """Zeros under the diagonal, in place: `np.triu` would build a mask and a copy."""
     for row in range(len(matrix)):
         matrix[row, :row] = 0.0
