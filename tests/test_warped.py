@@ -18,14 +18,17 @@ from otttn.bases.families import default_basis
 from otttn.hopca.algorithm import HopcaOptions
 from otttn.hopca.oversampled import OversampledHopca
 from otttn.hopca.scheduling import completed
+from otttn.inference import tuning
 from otttn.inference.data import Data
 from otttn.inference.ensemble import fit_ensemble
 from otttn.inference.hierarchy import Hierarchy
-from otttn.inference.placing import Placed
-from otttn.inference.powers import Inputs, Link, bent
+from otttn.inference.placing import Placed, Radial
+from otttn.inference.powers import Inputs, Link
 from otttn.inference.sampling import State, chain
 from otttn.inference.warped import Member, Warped, prior_for
-from otttn.kernels.radial import add_radial, cosines, excesses, sum_radial
+from otttn.kernels.elementary import bent, cosines
+from otttn.kernels.lanes import widened
+from otttn.kernels.radial import add_radial, sum_radial
 from otttn.linear.designs import decorrelated
 from otttn.network.constraints import Constraints
 from otttn.network.tree import Tree
@@ -49,34 +52,42 @@ def model_of(size, has_slopes=False, outputs=1):
     return Warped(inputs, link, prior_for(inputs, link, data.size, has_slopes), data, np.random.default_rng(0))
 
 
+@pytest.fixture
+def exact_traces(monkeypatch):
+    """With a probe for each reading."""
+    monkeypatch.setattr(tuning, "TRACE_PROBES", 60)
+
+
 @given(st.floats(0, 200), st.floats(0, 1))
 def test_the_radial_kernel_is_its_four_exponentials(square, decay):
-    total, exponents = np.ones((1, 19)), np.linspace(-square, 0, 19)[None]
-    add_radial(total, exponents, decay, np.array([2.0]), np.full(19, 3.0), False)
+    exponents, centres = np.linspace(-square, 0, 41), Radial.of(np.full((3, 1), 0.5), np.full(3, 2.0), decay)
+    points = Radial.of(0.5 + np.sqrt(-2 * exponents[:, None]), np.full(41, 3.0), decay)
     expected = 6 * sum(decay**k * np.exp(4**k * exponents) for k in range(4))
-    assert_allclose(total, 1 + expected, rtol=0, atol=1e-13)
-    z, centres = 0.5 + np.sqrt(-2 * exponents), np.tile([0.5, 1, -0.125], (3, 1))
-    sums = sum_radial(z, centres, decay, np.array([[2.0, 1], [3, 1], [1, 1]]))
-    assert_allclose(sums, expected * [[1], [0.5]], rtol=0, atol=1e-12)
+    add_radial(total := widened(np.ones((3, 41))), points.rows, centres.rows, decay, False)
+    assert_allclose(total[:, :41], [1 + expected] * 3, rtol=0, atol=1e-12)
+    sum_radial(
+        sums := widened(np.ones((2, 41))), points.rows, centres.rows, decay, np.array([[2.0, 1], [3, 1], [1, 1]])
+    )
+    assert_allclose(sums[:, :41], 1 + expected * [[6], [3]], rtol=0, atol=6e-12)
 
 
 @given(st.floats(-30, 30))
 def test_the_quick_elementary_functions_are_numpys(number):
     x = number * np.geomspace(1e-9, 1, 19)
-    assert_allclose(excesses(x, 30.0), np.expm1(x), rtol=1e-6 if number > 5 else 1e-11, atol=1e-300)
+    assert_allclose(bent(x[:, None], np.ones(1))[0][:, 0], np.expm1(x), rtol=1e-6 if number > 5 else 1e-11, atol=1e-300)
     assert_allclose(cosines(10 * x), np.cos(10 * x), atol=1e-12)
 
 
 @pytest.mark.parametrize("y", [[0.1, 2, 30], [-5, -1, -0.2], [-1, 0, 4]], ids=["positive", "negative", "mixed"])
 @pytest.mark.parametrize("bend", [-0.5, 0, 0.8])
 def test_the_link_undoes_its_own_bend(y, bend):
-    y, link = np.array(y), Link(np.array(y))
-    assert_allclose(link.outputs(bent(link.scores(y), np.array(bend)), np.array(bend)), y, atol=1e-9)
+    y, bend = np.array(y)[:, None], np.array([float(bend)])
+    assert_allclose(Link(y).outputs(bent(Link(y).scores(y), bend)[0], bend), y, atol=1e-9)
 
 
 def test_the_plain_bend_gives_back_the_input():
     x, inputs = MIXED.sample(20)[0], Inputs([measure_of(each) for each in MARGINALS])
-    coordinates = bent(inputs(x)[:, 0], inputs.plain)
+    coordinates = bent(inputs(x)[:, 0], inputs.plain)[0]
     assert_allclose(np.corrcoef(x.T, coordinates.T).diagonal(4), 1)
 
 
@@ -87,25 +98,35 @@ def test_a_hierarchy_is_its_formula():
 
 
 @pytest.mark.parametrize("outputs", [1, 3])
-def test_the_cost_is_the_posterior_and_the_gradient_is_its_own(outputs):
+def test_the_cost_is_the_posterior_and_the_gradient_is_its_own(outputs, exact_traces):
     model, rng = model_of(25, outputs=outputs), np.random.default_rng(1)
     first, second = rng.standard_normal((2, model.prior.size)) / 2
 
     def minus_log_posterior(normals):
-        member, shifts = Member(model, normals, 0.01), np.array([-1e-6, 1e-6])[:, None, None]
+        member, shifts = Member(model, normals, 0.01), (-1e-6, 1e-6)
         covariance = member.runs.covariances(member.runs) + np.diag(member.runs.noises)
-        slopes = np.diff(bent(member.scores + shifts, member.runs.parameters["link"]), axis=0) / 2e-6
+        slopes = np.diff([bent(member.scores + h, member.runs.parameters["link"])[0] for h in shifts], axis=0) / 2e-6
         likelihood = np.log(slopes).sum() + sum(
             multivariate_normal.logpdf(latent, member.runs.mean, amplitude * covariance)
             for latent, amplitude in zip(member.latent.T, member.given.amplitude)
         )
         return normals @ normals / 2 - likelihood * model.voices / outputs
 
-    at = partial(model, blur=0.01)
+    at = partial(model, blur=0.01, rng=rng)
     expected = minus_log_posterior(first) - minus_log_posterior(second)
     assert at(first).cost - at(second).cost == pytest.approx(expected, abs=1e-4)
     differences = [(at(first + h).cost - at(first - h).cost) / 2e-5 for h in 1e-5 * np.eye(len(first))]
     assert_allclose(at(first).gradient, differences, atol=1e-3)
+
+
+def test_a_few_probes_give_the_gradient_on_average(monkeypatch):
+    model, rng = model_of(45), np.random.default_rng(1)
+    place = rng.standard_normal(model.prior.size) / 2
+    gradients = np.array([model(place, 0.01, rng).gradient for _ in range(400)])
+    monkeypatch.setattr(tuning, "TRACE_PROBES", 45)
+    misses = np.abs(gradients.mean(axis=0) - model(place, 0.01, rng).gradient)
+    assert gradients.std(axis=0).max() > 0.01
+    assert np.all(misses < 5 * gradients.std(axis=0) / 400**0.5 + 1e-9)
 
 
 def test_slopes_covary_as_differences_of_values_do():
@@ -126,8 +147,8 @@ def test_slopes_covary_as_differences_of_values_do():
     )
 
 
-def test_the_gradient_of_the_cost_with_slopes():
-    at = partial(model := model_of(10, has_slopes=True), blur=0.01)
+def test_the_gradient_of_the_cost_with_slopes(exact_traces):
+    at = partial(model := model_of(10, has_slopes=True), blur=0.01, rng=np.random.default_rng(0))
     place = np.random.default_rng(1).standard_normal(model.prior.size) / 2
     differences = [(at(place + h).cost - at(place - h).cost) / 2e-4 for h in 1e-4 * np.eye(len(place))]
     assert_allclose(at(place).gradient, differences, atol=1e-3, rtol=1e-4)
@@ -149,7 +170,7 @@ def test_the_chain_draws_a_narrow_normal_law():
     root, centre = rng.standard_normal((6, 6)) * [100, 30, 10, 1, 1, 1], np.arange(6.0) / 10
     precision = root @ root.T + np.eye(6)
 
-    def density(x, blur):
+    def density(x, blur, rng):
         slope = precision @ (x - centre)
         return State(x, (x - centre) @ slope / 2, slope, lambda _: precision, lambda: blur)
 

@@ -11,7 +11,7 @@ from otttn.bases.coordinate import Coordinate
 from otttn.bases.families import standardised, untransformed_coordinate
 from otttn.bases.measure import Measure
 from otttn.inference import tuning
-from otttn.kernels.radial import cosines
+from otttn.kernels.elementary import cosines
 from otttn.linear.precision import EPSILON, TINY
 
 # Smaller exponents would only bring slow subnormal numbers.

@@ -1,14 +1,23 @@
 """Priors whose centres and spreads are themselves unknown, as functions of independent standard normals."""
 
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import scipy
 
-from otttn.inference.powers import bent
+from otttn.kernels.hierarchy import by_normals, parameters_at
 
-type Parameters = dict[str, np.ndarray]
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """One vector, and the places in it of each named array."""
+
+    flat: np.ndarray
+    at: dict[str, np.ndarray]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.flat[self.at[name]]
 
 
 class Hierarchy:
@@ -18,9 +27,9 @@ class Hierarchy:
     """
 
     def __init__(self, most: int) -> None:
-        self._most, self._bends = most + 1, [0.0]
-        self._forms: list[list[scipy.sparse.csr_array]] = []
-        self._places: dict[str, tuple[slice, tuple[int, ...]]] = {}
+        self._most, self._bends, self._count = most + 1, np.zeros(1), 0
+        self._forms, self._coefficients = np.argwhere(np.zeros((0, 0, 0))), np.zeros(0)
+        self._places: dict[str, np.ndarray] = {}
 
     @property
     def size(self) -> int:
@@ -31,7 +40,7 @@ class Hierarchy:
 
     def normal(self, *shape: int, bend: float = 0.0) -> np.ndarray:
         first, count = len(self._bends), int(np.prod(shape))
-        self._bends += [bend] * count
+        self._bends = np.append(self._bends, [bend] * count)
         return np.eye(count, self._most, first).reshape(*shape, self._most)
 
     def vanishing(self, *shape: int) -> np.ndarray:
@@ -41,28 +50,14 @@ class Hierarchy:
     def define(self, name: str, centre: np.ndarray | None = None, log_spread: np.ndarray | None = None) -> None:
         none = self.fixed(0.0)
         own = none if log_spread is None else self.normal(*log_spread.shape[:-1])
-        forms = np.broadcast_arrays(*(none if each is None else each for each in (centre, log_spread, own)))
-        first, shape = sum(each[0].shape[0] for each in self._forms), forms[0].shape[:-1]
-        self._forms.append([scipy.sparse.csr_array(each.reshape(-1, self._most)) for each in forms])
-        self._places[name] = slice(first, first + int(np.prod(shape))), shape
+        forms = np.array(np.broadcast_arrays(*(none if each is None else each for each in (centre, log_spread, own))))
+        shape, forms = forms.shape[1:-1], forms.reshape(len(forms), -1, self._most)
+        self._places[name] = self._count + np.arange(forms.shape[1]).reshape(shape)
+        self._forms = np.vstack([self._forms, np.argwhere(forms) + np.array([0, self._count, 0])]).copy()
+        self._coefficients, self._count = np.append(self._coefficients, forms[forms != 0]), self._count + forms.shape[1]
 
-    @cached_property
-    def _matrices(self) -> tuple[scipy.sparse.csr_array, scipy.sparse.csr_array, np.ndarray]:
-        rows = scipy.sparse.vstack([form for kind in zip(*self._forms) for form in kind])
-        forward = scipy.sparse.csr_array(rows)[:, : self.size + 1]
-        return forward, forward.T.tocsr()[1:], np.array(self._bends[1:])
-
-    def at(self, normals: np.ndarray) -> tuple[Parameters, Callable[[Parameters], np.ndarray]]:
-        """The parameters, and the map from rows of slopes in them to columns of slopes in the normals."""
-        forward, backward, bends = self._matrices
-        values = np.append(1.0, bent(normals, bends))
-        centres, logs, own = (forward @ values).reshape(len(self._forms[0]), -1)
-        spreads = np.exp(logs)
-
-        def pullback(slopes: Parameters) -> np.ndarray:
-            flat = np.vstack([slopes[name].reshape(len(slopes[name]), -1).T for name in self._places])
-            by_own = flat * spreads[:, None]
-            return backward @ np.vstack([flat, by_own * own[:, None], by_own]) * (1 + bends * values[1:])[:, None]
-
-        flat = centres + spreads * own
-        return {name: flat[place].reshape(shape) for name, (place, shape) in self._places.items()}, pullback
+    def at(self, normals: np.ndarray) -> tuple[Parameters, Callable[[np.ndarray], np.ndarray]]:
+        """The parameters, and the map from columns of slopes in them to columns of slopes in the normals."""
+        flat, slopes = parameters_at(normals, self._bends, self._forms, self._coefficients, self._count)
+        pullback = partial(by_normals, self._forms, slopes, self.size)
+        return Parameters(flat, self._places), lambda columns: pullback(np.ascontiguousarray(columns))

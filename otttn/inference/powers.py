@@ -15,27 +15,9 @@ from otttn.bases.basis import polynomials
 from otttn.bases.measure import Measure
 from otttn.inference import tuning
 from otttn.inference.guides import Guide
+from otttn.kernels.elementary import LEAST_BEND
 from otttn.kernels.machine import LOGARITHM
-from otttn.kernels.radial import excesses
 from otttn.linear.precision import FAINT, ROUNDING, TINY
-
-_STEEPEST = -np.log(ROUNDING)
-
-
-def _away_from_zero(bends: np.ndarray) -> np.ndarray:
-    return np.where(np.abs(bends) < FAINT, FAINT, bends)
-
-
-def bent(scores: np.ndarray, bends: np.ndarray) -> np.ndarray:
-    """(exp(bend score) - 1) / bend."""
-    bends = _away_from_zero(bends)
-    exponents = bends * scores
-    return excesses(exponents.ravel(), _STEEPEST).reshape(exponents.shape) * (1 / bends)
-
-
-def by_bends(scores: np.ndarray, bends: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The slope of those values in the bend."""
-    return scores * values + (scores - values) / _away_from_zero(bends)
 
 
 class Inputs:
@@ -101,7 +83,7 @@ class Link:
 
     def outputs(self, latent: np.ndarray, bend: np.ndarray) -> np.ndarray:
         """A power can end in a pole, so they go only so far past the runs'."""
-        bend = _away_from_zero(bend)
+        bend = np.where(np.abs(bend) < LEAST_BEND, LEAST_BEND, bend)
         scores = np.log1p(np.maximum(bend * latent, ROUNDING - 1)) / bend
         raw = np.clip(self._centre + self._spread * scores, *self._ends)
         return np.where(self._is_signed, self._signs * np.exp(raw * self._is_signed), raw)

@@ -55,6 +55,18 @@ class Conditioned:
         half[np.diag_indices(len(half))] /= 2
         return half
 
+    def random_slope(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Two tables of a few rows, whose product is on average twice the slope of the cost in the matrix.
+
+        Each target falls with a random sign into one of `count` probes. That spares the inverse, and the noise in
+        a gradient has 1 / count of the variance that a posterior gives it anyway.
+        """
+        size, pulls = len(self.dual), self.dual.T / np.sqrt(self.amplitude * self.dual.shape[1])[:, None]
+        rows, probes = np.arange(size), np.zeros((count, size))
+        probes[rows % count, rows] = np.sign(rng.random(size) - 0.5)
+        probes = blas.dtrsm(1.0, self.factor, probes.T, lower=1, trans_a=1, overwrite_b=1).T
+        return np.concatenate([probes, pulls]), np.concatenate([probes, -pulls])
+
 
 def _conditioned(gram: np.ndarray, log_nugget: float, data: Data) -> Conditioned:
     noisy = gram.T.copy("F")

@@ -26,12 +26,12 @@ class State:
 
 
 def _unit(vector: np.ndarray) -> np.ndarray:
-    return vector / (np.linalg.norm(vector) + TINY)
+    return vector / ((vector @ vector) ** 0.5 + TINY)
 
 
 def _steered(heading: np.ndarray, slope: np.ndarray, time: float) -> tuple[np.ndarray, float]:
     """A heading of length one after so long on a slope, and the kinetic energy that this stands for."""
-    downhill, pull = _unit(-slope), time * np.linalg.norm(slope) * len(slope) ** 0.5 / (len(slope) - 1)
+    downhill, pull = _unit(-slope), time * (slope @ slope * len(slope)) ** 0.5 / (len(slope) - 1)
     aim, rest = downhill @ heading, np.exp(-pull)
     heading = _unit(downhill * (1 - rest) * (1 + rest + aim * (1 - rest)) + 2 * rest * heading)
     return heading, (len(slope) - 1) * (pull + np.log((1 + aim + (1 - aim) * rest**2) / 2))
@@ -45,26 +45,27 @@ def chain(
     The speed is constant under a running mean of the curvature, so a steep start neither stalls nor throws it.
     Steps err in the energy by about `slack`: an average gains more from moving on than from exact draws.
     """
-    state, step, places, memory = density(start, 0.0), tuning.MINOR / 2, [], tuning.CHAIN_MEMORY
+    state, step, places, memory = density(start, 0.0, rng), tuning.MINOR / 2, [], tuning.CHAIN_MEMORY
     heading, metric = _unit(rng.standard_normal(len(start))), state.curvature(rng)
     for turn in range(count):
         if turn % (memory // 2) == 0:
             blur = state.blur()
-            state = density(state.place, blur)
+            state = density(state.place, blur, rng)
             metric = (metric + state.curvature(rng)) / 2
             factor = cholesky(metric)
+            slope = blas.dtrsv(factor, state.gradient, lower=1)
         with np.errstate(all="ignore"):
-            heading, before = _steered(heading, blas.dtrsv(factor, state.gradient, lower=1), step / 2)
+            heading, before = _steered(heading, slope, step / 2)
             try:
                 move = step * len(start) ** 0.5 * blas.dtrsv(factor, heading, lower=1, trans=1)
-                trial = density(state.place + move, blur)
-                heading, after = _steered(heading, blas.dtrsv(factor, trial.gradient, lower=1), step / 2)
+                trial = density(state.place + move, blur, rng)
+                heading, after = _steered(heading, next_slope := blas.dtrsv(factor, trial.gradient, lower=1), step / 2)
                 excess = trial.cost - state.cost + before + after
             except np.linalg.LinAlgError:
                 excess = np.inf
         noise = rng.standard_normal(len(start))
         if excess < tuning.FAR_BEHIND * slack:
-            state, heading = trial, _unit(heading + noise * (2 / memory / len(start)) ** 0.5)
+            state, slope, heading = trial, next_slope, _unit(heading + noise * (2 / memory / len(start)) ** 0.5)
         else:
             heading, step = _unit(noise), step * 0.5**0.5
         step *= np.exp((1 if abs(excess) < slack else -2) / memory)

@@ -13,6 +13,7 @@ from otttn.inference import tuning
 from otttn.inference.hierarchy import Parameters
 from otttn.inference.placing import Expansion, Placed, Radial
 from otttn.inference.readings import Readings
+from otttn.kernels.lanes import widened
 from otttn.kernels.radial import radial_derivatives
 from otttn.linear.precision import STEP, TINY
 
@@ -31,7 +32,7 @@ class _Tangents:
 
     def derivatives(self, points: Radial) -> np.ndarray:
         """Of the function in its exponent, from order 0 to 3; then orders 0 to 2 of its slope in the log decay."""
-        return np.take(radial_derivatives(points.extended @ self.runs.partner.T, self.runs.decay), self.owners, axis=2)
+        return np.take(radial_derivatives(points.exponents(self.runs), self.runs.decay), self.owners, axis=2)
 
     def leads(self, points: Radial) -> np.ndarray:
         """The slopes of the exponents along the headings."""
@@ -80,7 +81,7 @@ class _Tangents:
         sizes = np.linalg.norm(pulls[rows], axis=1, keepdims=True) + TINY
         z = np.vstack([z, *(z[rows] + side * gap * pulls[rows] / sizes for side in (1, -1))])
         weights = [np.add.reduceat(dual * self.levels[:, None], firsts), sizes / (2 * gap), sizes / (-2 * gap)]
-        return Radial(z, np.ones(len(z)), self.runs.decay), np.vstack(weights)
+        return Radial.of(z, np.ones(len(z)), self.runs.decay), np.vstack(weights)
 
 
 def end_points(readings: Readings) -> np.ndarray:
@@ -96,7 +97,7 @@ class Sloped:
         self._shares = np.where(readings.is_slope, np.array([[0.5], [-0.5]]) / STEP, 0.5)
         self.mean, self._trend, self._parts = self._read(self._ends.mean), self._read(self._ends.trend), []
         for part in self._ends.parts:
-            runs = Radial(part.z[readings.values], part.amplitudes[readings.values], part.decay)
+            runs = Radial.of(part.z[readings.values], part.amplitudes[readings.values], part.decay)
             headings = self._read(part.z) * (runs.amplitudes[readings.runs] * readings.is_slope)[:, None]
             self._parts.append(_Tangents(runs, readings.runs, self._read(part.amplitudes), headings))
         self.noises = (np.exp(parameters["nugget"])[readings.axes] * self._parts[0].runs.amplitudes[readings.runs]) ** 2
@@ -116,19 +117,17 @@ class Sloped:
         centres, weights = zip(*(part.centres(dual, self._readings.values) for part in self._parts))
         return Expansion(self.parameters, self._trend.T @ dual, centres, weights)
 
-    def slopes(self, weights: np.ndarray, pull: np.ndarray, is_summed: bool = False) -> Parameters:
-        readings, shares, by_noise = self._readings, self._shares[..., None], weights.diagonal() * self.noises
-        by_z, by_levels, by_decays = [], [], []
+    def slopes(self, own: np.ndarray, others: np.ndarray, pull: np.ndarray) -> np.ndarray:
+        weights, readings, shares = others.T @ own, self._readings, self._shares[..., None]
+        by_noise, by_parts = weights.diagonal() * self.noises, []
         for part, ends, noise in zip(self._parts, self._ends.parts, (by_noise, 0)):
             own_z, by_level, by_heading, by_decay = part.slopes(weights, readings.values)
             by_shift = by_heading * (part.runs.amplitudes[readings.runs] * readings.is_slope)[:, None]
-            by_z.append(np.vstack(own_z / 2 + shares * by_shift))
             by_amplitude = np.einsum("ij,ij->i", by_heading, part.headings) + noise
-            by_levels.append((self._shares * by_level).ravel() * ends.amplitudes + np.tile(by_amplitude / 2, 2))
-            by_decays.append(np.tile(by_decay / 2, 2))
-        by_trend, pull = np.vstack(shares * (weights.T @ self._trend)), (self._shares * pull).ravel()
-        scalars = np.transpose(by_levels), np.transpose(by_decays)
-        slopes = self._ends.pulled_back(by_z, *scalars, by_trend, pull, is_summed)
-        slopes = slopes if is_summed else {name: np.add(*np.split(each, 2)) for name, each in slopes.items()}
-        nuggets = np.eye(len(self.parameters["nugget"]))[readings.axes] * by_noise[:, None]
-        return slopes | {"nugget": nuggets}
+            by_level = (self._shares * by_level).ravel() * ends.amplitudes + np.tile(by_amplitude / 2, 2)
+            by_z = np.vstack(own_z / 2 + shares * by_shift).T
+            by_parts.append(widened(np.vstack([by_z, np.tile(by_decay / 2, 2), by_level])))
+        by_trend, pull = np.vstack(shares * (own.T @ (others @ self._trend))).T, (self._shares * pull).ravel()
+        slopes = np.add(*np.hsplit(self._ends.pulled_back(by_parts, by_trend, pull), 2))
+        slopes[self.parameters.at["nugget"][readings.axes], np.arange(len(readings))] = by_noise
+        return slopes

@@ -7,16 +7,18 @@ Several outputs can share all of that, each with a power and an amplitude of its
 """
 
 import numpy as np
+from scipy.linalg import blas
 
 from otttn.inference import tuning
 from otttn.inference.data import Data
 from otttn.inference.hierarchy import Hierarchy, Parameters
 from otttn.inference.kinship import directions
 from otttn.inference.placing import Placed
-from otttn.inference.powers import Inputs, Link, bent, by_bends
+from otttn.inference.powers import Inputs, Link
 from otttn.inference.process import Conditioned
 from otttn.inference.sampling import State
 from otttn.inference.sloped import Sloped, end_points
+from otttn.kernels.elementary import bent
 from otttn.linear.precision import ROUNDING
 
 
@@ -72,14 +74,13 @@ class Member:
         self.runs = model.placed(parameters)
         self.runs.noises *= model.noises
         blurred = model.targets + blur * model.scatter
-        self.scores = blurred[readings.values][readings.runs]
-        self.latent = bent(blurred, bend)
-        self.by_link = by_bends(blurred, bend, self.latent)
-        rows = readings.is_slope
-        self.latent[rows] = blurred[rows] * np.exp(bend * self.scores[rows])
-        self.by_link[rows] = self.latent[rows] * self.scores[rows]
+        self.scores, (self.latent, self.by_link) = blurred, bent(blurred, bend)
+        if model.data.slopes is not None:
+            self.scores, rows = blurred[readings.values][readings.runs], readings.is_slope
+            self.latent[rows] = blurred[rows] * np.exp(bend * self.scores[rows])
+            self.by_link[rows] = self.latent[rows] * self.scores[rows]
         gram = self.runs.gram()
-        gram.ravel()[:: len(gram) + 1] += self.runs.noises + ROUNDING * gram.diagonal()
+        np.einsum("ii->i", gram)[:] += self.runs.noises + ROUNDING * gram.diagonal()
         self.given = Conditioned(gram.T, self.latent - self.runs.mean[:, None])
 
 
@@ -107,25 +108,25 @@ class Warped:
             return Placed(self.table, parameters)
         return Sloped(self.table, parameters, self.readings)
 
-    def __call__(self, normals: np.ndarray, blur: np.ndarray | float) -> State:
+    def __call__(self, normals: np.ndarray, blur: np.ndarray | float, rng: np.random.Generator) -> State:
         member = Member(self, normals, blur)
         given, runs, (count, outputs) = member.given, member.runs, self.targets.shape
-        pull, half, whitening = given.dual / given.amplitude, given.half_slope(), given.whitening
-        slopes = runs.slopes(np.add(half, half.T, order="C"), -pull[:, 0], is_summed=True)
-        slopes["link"] = (pull * member.by_link - member.scores) / outputs
-        gradient = member.pullback({name: each.sum(axis=0)[None] for name, each in slopes.items()})[:, 0]
+        pull, link = given.dual / given.amplitude, runs.parameters.at["link"]
+        own, others = given.random_slope(round(tuning.TRACE_PROBES * self.voices), rng)
+        slopes = runs.slopes(own, others, -pull[:, 0]) @ np.ones((count, 1))
+        slopes[link, 0] = np.sum(pull * member.by_link - member.scores, axis=0) / outputs
 
         def curvature(rng: np.random.Generator) -> np.ndarray:
             """Gauss-Newton's, for how the runs move against a function drawn from the process."""
-            deviations, white = given.amplitude**0.5, rng.standard_normal(count)
-            weights = np.repeat((white @ whitening)[:, None], count, axis=1)
-            slopes = runs.slopes(weights, np.full(count, 1 / deviations[0]))
+            deviations, white, whitening = given.amplitude**0.5, rng.standard_normal(count), given.whitening
+            slopes = runs.slopes(np.ones((1, count)), white[None] @ whitening, np.full(count, 1 / deviations[0]))
             # With random signs, the outputs' links do not seem to act together.
-            slopes["link"] = -member.by_link / deviations * np.sign(np.resize(white * white[0], outputs)) / outputs**0.5
-            jacobian = member.pullback(slopes) @ whitening.T
+            signs = np.sign(np.resize(white * white[0], outputs))
+            slopes[link] = (-member.by_link / deviations * signs / outputs**0.5).T
+            jacobian = blas.dtrmm(1.0, whitening, member.pullback(slopes).T, lower=1, overwrite_b=1).T
             # The amplitude follows the parameters, and takes up any change of scale.
             jacobian -= np.outer(jacobian @ white, white / (white @ white))
-            return self.voices * jacobian @ jacobian.T + np.eye(len(normals))
+            return self.voices * (jacobian @ jacobian.T) + np.eye(len(normals))
 
         def wanted_blur() -> np.ndarray:
             """A part of the runs that is fitted far more exactly than the rest must not outweigh it."""
@@ -134,6 +135,9 @@ class Warped:
             squares = np.array([np.bincount(kinds, each**2) / np.bincount(kinds) for each in misses.T]).T
             return tuning.NEGLIGIBLE / 2 * np.minimum(np.sqrt(squares), 1)[kinds]
 
-        cost = given.cost - np.mean(runs.parameters["link"] * member.scores.sum(axis=0))
-        cost, gradient = self.voices * cost + normals @ normals / 2, self.voices * gradient + normals
+        cost = given.cost - np.sum(member.scores @ runs.parameters["link"]) / outputs
+        cost, gradient = (
+            self.voices * cost + normals @ normals / 2,
+            self.voices * member.pullback(slopes)[:, 0] + normals,
+        )
         return State(normals, float(cost), gradient, curvature, wanted_blur)

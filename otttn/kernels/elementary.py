@@ -3,15 +3,18 @@
 import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from otttn.kernels.compilation import inlined
-from otttn.kernels.lanes import fill, filled
+from otttn.kernels.compilation import inlined, kernel
+from otttn.kernels.lanes import filled
 
 _ROOT_OF_HALF_BITS = 0x3FE6A09E667F3BCD
+# A smaller bend would lose its own slope to rounding.
+LEAST_BEND = 1e-6
 
 
 def _native(builder: Any, name: str, arguments: Any) -> Any:
@@ -63,7 +66,63 @@ def logarithm(vector: Any) -> Any:
     """Of numbers from one up, by the series of 2 atanh((m - 1) / (m + 1)). NaN and infinity give NaN."""
     exponents, factors = _split(vector)
     ratio = (factors - 1.0) / (factors + 1.0)
-    square, series = ratio * ratio, fill(0.0)
+    square, series = ratio * ratio, ratio * 0.0
     for power in range(19, 0, -2):
         series = series * square + 2.0 / power
     return series * ratio + exponents * math.log(2.0) + vector * 0.0
+
+
+@inlined
+def _quadrupled(excess: Any) -> Any:
+    """From exp(x) - 1 to exp(4 x) - 1. In that form no digit is lost, and no slow subnormal number arises."""
+    excess = excess * (excess + 2.0)
+    return excess * (excess + 2.0)
+
+
+@inlined
+def excess_of(exponent: Any) -> Any:
+    """exp(x) - 1, of a number or of a vector of them, by sums and products alone."""
+    x = max(exponent, -40.0) * (1 / 64)
+    series = x * (x * (x * (1 / 40320) + 1 / 5040) + 1 / 720) + 1 / 120
+    return _quadrupled(_quadrupled(_quadrupled(x + x * x * (x * (x * (x * series + 1 / 24) + 1 / 6) + 1 / 2))))
+
+
+@inlined
+def safe_bend(bend: float) -> float:
+    return LEAST_BEND if abs(bend) < LEAST_BEND else bend
+
+
+@inlined
+def bent_by(score: Any, bend: float) -> Any:
+    """(exp(bend score) - 1) / bend, which stops rising where a one would be lost beside it."""
+    return excess_of(min(score * safe_bend(bend), 30.0)) * (1 / safe_bend(bend))
+
+
+@inlined
+def by_bend(score: Any, value: Any, bend: float) -> Any:
+    """The slope of that value in its bend."""
+    return score * value + (score - value) * (1 / safe_bend(bend))
+
+
+@kernel
+def bent(scores: np.ndarray, bends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column by its own bend, and the slopes in those."""
+    values, slopes = np.empty(scores.shape), np.empty(scores.shape)
+    for row in range(len(scores)):
+        for column in range(len(bends)):
+            score = scores[row, column]
+            values[row, column] = value = bent_by(score, bends[column])
+            slopes[row, column] = by_bend(score, value, bends[column])
+    return values, slopes
+
+
+@kernel
+def cosines(angles: np.ndarray) -> np.ndarray:
+    """From the sine of half the angle, by its series: without AVX-512, NumPy's take one number at a time."""
+    values = np.empty(len(angles))
+    for place in range(len(values)):
+        half, series = (angles[place] - 2 * np.pi * np.rint(angles[place] * (0.5 / np.pi))) / 2, 1.0
+        for power in range(20, 0, -2):
+            series = 1.0 - series * (half * half * (1 / (power * (power + 1))))
+        values[place] = 1.0 - 2.0 * (half * series) ** 2
+    return values

@@ -16,12 +16,14 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-from otttn.kernels.compilation import kernel
+from otttn.kernels.compilation import inlined, kernel
 
 # The same source as the key of Numba's disk cache, so that cached code always matches these widths.
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 REGISTER, LANES = (8, 32) if "+avx512f" in _FEATURES else (4, 8)
 ROW = 8 * LANES
+# A long chain of dependent products keeps the processor busy only with this many side by side.
+WIDE = 32
 
 
 class _Vector(types.Type):
@@ -59,6 +61,7 @@ def _constructors(vector: _Vector) -> tuple[Any, Any]:
 
 load, fill = _constructors(_Vector(LANES))
 load_register, fill_register = _constructors(_Vector(REGISTER))
+_load_wide, fill_wide = _constructors(_Vector(WIDE))
 
 
 @intrinsic
@@ -132,6 +135,7 @@ _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
 _define(operator.truediv, ir.IRBuilder.fdiv)
 _define(max, lambda builder, left, right, flags: builder.select(builder.fcmp_ordered(">", left, right), left, right))
+_define(min, lambda builder, left, right, flags: builder.select(builder.fcmp_ordered("<", left, right), left, right))
 
 
 @kernel
@@ -140,6 +144,37 @@ def aligned(size: int) -> np.ndarray:
     memory = np.empty(size + 8)
     start = (-address_of(memory) % 64) // 8
     return memory[start : start + size]
+
+
+@kernel
+def wide_rows(rows: int, count: int) -> np.ndarray:
+    """Zeros, with room for whole wide vectors. One more cache line keeps the rows from competing for cache sets."""
+    length = count + -count % WIDE + 8
+    table = aligned(rows * length)
+    table[:] = 0.0
+    return table.reshape(rows, length)
+
+
+def widened(rows: np.ndarray) -> np.ndarray:
+    table = wide_rows(*rows.shape)
+    table[:, : rows.shape[1]] = rows
+    return table
+
+
+@inlined
+def get(table: np.ndarray, row: int, start: int) -> Any:
+    """The wide vector there, in a table from `wide_rows`."""
+    return _load_wide(address_of(table) + row * table.strides[0] + 8 * start)
+
+
+@inlined
+def put(table: np.ndarray, row: int, start: int, vector: Any) -> None:
+    store(address_of(table) + row * table.strides[0] + 8 * start, vector)
+
+
+@inlined
+def add(table: np.ndarray, row: int, start: int, vector: Any) -> None:
+    put(table, row, start, get(table, row, start) + vector)
 
 
 def empty_blocks(blocks: int, rows: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A sum of four squared exponentials, each half as long as the one before and weaker by a `decay`.
 
-The kernels take the exponents of the longest, which are minus half the squared distances.
+Points are the columns of wide rows: their coordinates, in which the longest length is one, then minus half their
+squared norm, then their amplitude.
 """
 
 from typing import Any
@@ -8,122 +9,117 @@ from typing import Any
 import numpy as np
 
 from otttn.kernels.compilation import inlined, kernel
-from otttn.kernels.lanes import LANES, ROW, address_of, aligned, fill, load, store
+from otttn.kernels.elementary import excess_of
+from otttn.kernels.lanes import WIDE, add, fill_wide, get, put, wide_rows
 
 # The arithmetic of one sum, in multiply-adds.
 OPERATIONS = 30
 
 
 @inlined
-def _quadrupled(excess: Any) -> Any:
-    """From exp(x) - 1 to exp(4 x) - 1. In that form no digit is lost, and no slow subnormal number arises."""
-    excess = excess * (excess + 2.0)
-    return excess * (excess + 2.0)
+def _fourth_power(value: Any) -> Any:
+    """The floor keeps slow subnormal numbers away."""
+    square = value * value
+    return square * square + 1e-60
 
 
 @inlined
-def _excess(exponent: Any) -> Any:
-    """exp(x) - 1, of a number or of a vector of them, by sums and products alone."""
-    x = max(exponent, -40.0) * (1 / 64)
-    series = x * (x * (x * (1 / 40320) + 1 / 5040) + 1 / 720) + 1 / 120
-    return _quadrupled(_quadrupled(_quadrupled(x + x * x * (x * (x * (x * series + 1 / 24) + 1 / 6) + 1 / 2))))
-
-
-@kernel
-def excesses(exponents: np.ndarray, highest: float) -> np.ndarray:
-    """Several times as fast as NumPy's, which takes one number at a time without AVX-512."""
-    values = np.empty(len(exponents))
-    for place in range(len(values)):
-        values[place] = _excess(min(exponents[place], highest))
-    return values
-
-
-@kernel
-def cosines(angles: np.ndarray) -> np.ndarray:
-    """For the same reason: from the sine of half the angle, by its series."""
-    values = np.empty(len(angles))
-    for place in range(len(values)):
-        half, series = (angles[place] - 2 * np.pi * np.rint(angles[place] * (0.5 / np.pi))) / 2, 1.0
-        for power in range(20, 0, -2):
-            series = 1.0 - series * (half * half * (1 / (power * (power + 1))))
-        values[place] = 1.0 - 2.0 * (half * series) ** 2
-    return values
+def _exponentials(exponent: Any) -> tuple[Any, Any, Any, Any]:
+    first = excess_of(exponent) + 1.0
+    second = _fourth_power(first)
+    third = _fourth_power(second)
+    return first, second, third, _fourth_power(third)
 
 
 @inlined
-def _exponentials(exponent: Any, decay: float) -> tuple[Any, Any, Any, Any]:
-    first = _excess(exponent)
-    second = _quadrupled(first)
-    third = _quadrupled(second)
-    return first + 1.0, (second + 1.0) * decay, (third + 1.0) * decay**2, (_quadrupled(third) + 1.0) * decay**3
+def _sum(terms: tuple[Any, Any, Any, Any], decay: float) -> Any:
+    """With a decay that is 4 ** k times larger, it is the derivative of order k in the exponent."""
+    return terms[0] + (terms[1] + (terms[2] + terms[3] * decay) * decay) * decay
+
+
+@inlined
+def _by_decay(terms: tuple[Any, Any, Any, Any], decay: float) -> Any:
+    """The slope of that sum in the logarithm of the decay."""
+    return (terms[1] + (terms[2] + terms[3] * (1.5 * decay)) * (2.0 * decay)) * decay
+
+
+@inlined
+def _products(points: np.ndarray, start: int, centres: np.ndarray, centre: int, rows: int, total: Any) -> Any:
+    for row in range(rows):
+        total += get(points, row, start) * centres[row, centre]
+    return total
+
+
+@inlined
+def _exponents(points: np.ndarray, start: int, centres: np.ndarray, centre: int) -> Any:
+    """Minus half the squared distances."""
+    size = len(points) - 2
+    return _products(points, start, centres, centre, size, get(points, size, start) + centres[size, centre])
+
+
+@inlined
+def _covariances(points: np.ndarray, start: int, centres: np.ndarray, centre: int, decay: float) -> Any:
+    radial = _sum(_exponentials(_exponents(points, start, centres, centre)), decay)
+    return radial * get(points, len(points) - 1, start) * centres[-1, centre]
+
+
+@inlined
+def _stop(total: np.ndarray, start: int, is_upper: bool) -> int:
+    return min(len(total), start + WIDE) if is_upper else len(total)
 
 
 @kernel
-def sum_radial(z: np.ndarray, centres: np.ndarray, decay: float, weights: np.ndarray) -> np.ndarray:
-    """For each column of weights and each column of z, the total over the centres.
+def add_products(total: np.ndarray, points: np.ndarray, centres: np.ndarray, is_upper: bool) -> None:
+    """Of plain columns, as `add_radial` adds its sums."""
+    for start in range(0, total.shape[1] - WIDE, WIDE):
+        for centre in range(_stop(total, start, is_upper)):
+            put(total, centre, start, _products(points, start, centres, centre, len(points), get(total, centre, start)))
 
-    A centre is a row of its coordinates, then 1, then minus half its squared length.
+
+@kernel
+def add_radial(total: np.ndarray, points: np.ndarray, centres: np.ndarray, decay: float, is_upper: bool) -> None:
+    """To wide rows, one for each centre: all of them, or at least their upper triangle."""
+    for start in range(0, total.shape[1] - WIDE, WIDE):
+        for centre in range(_stop(total, start, is_upper)):
+            add(total, centre, start, _covariances(points, start, centres, centre, decay))
+
+
+@kernel
+def sum_radial(total: np.ndarray, points: np.ndarray, centres: np.ndarray, decay: float, weights: np.ndarray) -> None:
+    """Adds to each wide row the sum over the centres, by one column of the weights."""
+    for start in range(0, total.shape[1] - WIDE, WIDE):
+        for centre in range(len(weights)):
+            covariances = _covariances(points, start, centres, centre, decay)
+            for row in range(len(total)):
+                add(total, row, start, covariances * weights[centre, row])
+
+
+@kernel
+def radial_slopes(points: np.ndarray, count: int, decay: float, own: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Of each point's covariances with all, each times the product of its column of `own` and theirs of `others`.
+
+    The rows are those in its coordinates, in the log of the decay and in the log of its amplitude.
     """
-    (size, count), outputs = z.shape, weights.shape[1]
-    totals, memory = np.empty((outputs, count)), aligned((size + outputs) * LANES)
-    start, out = address_of(memory), address_of(memory) + size * ROW
-    for left in range(0, count, LANES):
-        used, square = min(LANES, count - left), fill(0.0)
-        memory[:] = 0.0
+    size = len(points) - 2
+    slopes, by_exponents = wide_rows(size + 2, count), wide_rows(count, 1)
+    for start in range(0, count, WIDE):
+        amplitudes, pull = get(points, size + 1, start), fill_wide(0.0)
+        for centre in range(count):
+            weight = _products(own, start, others, centre, len(own), fill_wide(0.0)) * points[-1, centre] * amplitudes
+            put(by_exponents, centre, 0, weight)
+        for centre in range(count):
+            terms, weight = _exponentials(_exponents(points, start, points, centre)), get(by_exponents, centre, 0)
+            add(slopes, size, start, weight * _by_decay(terms, decay))
+            add(slopes, size + 1, start, weight * _sum(terms, decay))
+            put(by_exponents, centre, 0, weight * _sum(terms, 4.0 * decay))
+        for centre in range(count):
+            pull += get(by_exponents, centre, 0)
         for axis in range(size):
-            for lane in range(used):
-                memory[axis * LANES + lane] = z[axis, left + lane]
-            square += load(start + axis * ROW) * load(start + axis * ROW) * -0.5
-        # Each sum is a long chain of dependent products, so two go side by side.
-        for one in range(0, len(centres), 2):
-            other = min(one + 1, len(centres) - 1)
-            first, second = square + centres[one, size + 1], square + centres[other, size + 1]
-            for axis in range(size):
-                coordinates = load(start + axis * ROW)
-                first += coordinates * centres[one, axis]
-                second += coordinates * centres[other, axis]
-            a, b, c, d = _exponentials(first, decay)
-            e, f, g, h = _exponentials(second, decay)
-            first, second = a + b + c + d, (e + f + g + h) * float(other - one)
-            for column in range(outputs):
-                place = out + column * ROW
-                store(place, load(place) + first * weights[one, column] + second * weights[other, column])
-        for column in range(outputs):
-            for lane in range(used):
-                totals[column, left + lane] = memory[(size + column) * LANES + lane]
-    return totals
-
-
-@kernel
-def add_radial(
-    total: np.ndarray, exponents: np.ndarray, decay: float, left: np.ndarray, right: np.ndarray, is_upper: bool
-) -> None:
-    """Adds the sums, each times the amplitudes of its row and its column; to all, or only to the upper triangle."""
-    for row in range(len(left)):
-        first = row * is_upper
-        sums, own, amplitude, others = total[row, first:], exponents[row, first:], left[row], right[first:]
-        for column in range(len(others)):
-            a, b, c, d = _exponentials(own[column], decay)
-            sums[column] += amplitude * others[column] * (a + b + c + d)
-
-
-@kernel
-def weigh_radial(weights: np.ndarray, exponents: np.ndarray, decay: float, amplitudes: np.ndarray) -> np.ndarray:
-    """Weighted totals down each column, of the sums and of their slopes in the log of the decay.
-
-    A row also counts for its amplitude. The exponents are overwritten by the weighted slopes in them.
-    """
-    totals = np.zeros((2, len(amplitudes)))
-    values, by_decay = totals[0], totals[1]
-    for row in range(len(amplitudes)):
-        given, own, amplitude = weights[row], exponents[row], amplitudes[row]
-        for column in range(len(amplitudes)):
-            a, b, c, d = _exponentials(own[column], decay)
-            weight = amplitude * given[column]
-            values[column] += weight * (a + b + c + d)
-            by_decay[column] += weight * (b + 2.0 * c + 3.0 * d)
-            own[column] = weight * (a + 4.0 * b + 16.0 * c + 64.0 * d)
-    return totals
+            total = pull * get(points, axis, start) * -1.0
+            for centre in range(count):
+                total += get(by_exponents, centre, 0) * points[axis, centre]
+            put(slopes, axis, start, total)
+    return slopes
 
 
 @kernel
@@ -132,10 +128,9 @@ def radial_derivatives(exponents: np.ndarray, decay: float) -> np.ndarray:
     table = np.empty((7, *exponents.shape))
     for row in range(len(exponents)):
         for column in range(exponents.shape[1]):
-            a, b, c, d = _exponentials(exponents[row, column], decay)
+            terms = _exponentials(exponents[row, column])
             for order in range(4):
-                table[order, row, column] = a + b + c + d
-                if order < 3:
-                    table[4 + order, row, column] = b + 2.0 * c + 3.0 * d
-                b, c, d = 4.0 * b, 16.0 * c, 64.0 * d
+                table[order, row, column] = _sum(terms, decay * 4**order)
+            for order in range(3):
+                table[4 + order, row, column] = _by_decay(terms, decay * 4**order)
     return table
