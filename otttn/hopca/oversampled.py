@@ -28,7 +28,8 @@ class OversampledHopca(Hopca):
     """Least squares on the product of the children's points, which are drawn where their functions live.
 
     Interpolation would go to the far corners, and multiply what each node leaves out on the way to the root.
-    Nodes slice along the first of the `columns`, which stand for the law with their `weights`.
+    Nodes slice along the first of the `columns`, which stand for the law with their `weights`. What those hold
+    past the inputs is handed to the function too, at all nodes but the root.
     The tolerance is on the outputs over their `scale`, summed in squares.
     """
 

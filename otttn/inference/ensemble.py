@@ -93,17 +93,23 @@ class Ensemble:
 
     @property
     def cost(self) -> int:
-        """The arithmetic of the values at one point. A run's slopes take two more centres."""
-        centres = len(self.data) + 2 * sloped_runs(self.data.slopes)
-        return len(self.draws) * centres * (self.data.x.shape[1] + OPERATIONS)
+        """The arithmetic of one draw at one point. A run's slopes take two more centres."""
+        return (len(self.data) + 2 * sloped_runs(self.data.slopes)) * (self.data.x.shape[1] + OPERATIONS)
+
+    def _in_parts(self, jobs: Sequence[tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]]) -> np.ndarray:
+        """Each function of a table from `Inputs` at its own points, one after another."""
+        parts = [(own, part) for own, x in jobs for part in np.array_split(x, 1 + x.size // tuning.SMALL_MATRIX**2)]
+        return np.concatenate(in_parallel(lambda job: job[0](self.inputs(job[1])), parts, len(parts)))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        def values(part: np.ndarray) -> np.ndarray:
-            table = self.inputs(part)
-            return self._mean(draw(table) for draw in self.draws)
+        return self._in_parts([(lambda table: self._mean(draw(table) for draw in self.draws), x)])
 
-        parts = np.array_split(x, 1 + x.size // tuning.SMALL_MATRIX**2)
-        return np.concatenate(in_parallel(values, parts, len(parts)))
+    def drawn(self, x: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        picks = np.searchsorted(np.cumsum(self.weights.mean(axis=1))[:-1], levels)
+        values = np.empty((len(x), self.data.y.shape[1]))
+        jobs = [(self.draws[pick], x[picks == pick]) for pick in np.unique(picks).tolist()]
+        values[np.argsort(picks, kind="stable")] = self._in_parts(jobs)
+        return values
 
     @cached_property
     def _reliances(self) -> np.ndarray:

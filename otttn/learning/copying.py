@@ -20,12 +20,13 @@ from otttn.learning.scoring import Candidate, candidate_of, score
 from otttn.linear.precision import TINY
 from otttn.network.constraints import Constraints
 from otttn.network.function import TensorFunction
+from otttn.network.gauge import rounded
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
 
 class Original(Protocol):
-    """A function to copy, with its inputs from the one that matters most, and the arithmetic at one point."""
+    """A function to copy, with its inputs from the one that matters most, and the arithmetic of a draw at one point."""
 
     @property
     def evidence(self) -> Sequence[Evidence]: ...
@@ -37,6 +38,9 @@ class Original(Protocol):
     def cost(self) -> int: ...
 
     def __call__(self, x: np.ndarray) -> np.ndarray: ...
+
+    def drawn(self, x: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """At each point, the one that its level between 0 and 1 picks of the functions that this is the mean of."""
 
 
 def _lengthened(problem: Problem, shapes: Sequence[Shape], tensor: Tensor, error: float) -> list[Shape]:
@@ -65,27 +69,33 @@ class Copy:
 def copied(problem: Problem, original: Original, rng: np.random.Generator) -> Copy:
     """By a pass of HOPCA at half the rank. Unless its gap is minor, a second learns from it its series and its misses.
 
-    A pass takes a few values for every coefficient, so dear ones limit the rank, and so does a poor fit. Several
-    outputs need more rank, and fewer slices.
+    A pass takes a few values for every coefficient, so dear ones limit the rank, and so does a poor fit. Each slice
+    is through one draw, and only the root sees their mean. Several outputs need more rank, and fewer slices.
     """
     affordable = round(np.cbrt(tuning.MOST_WORK / (tuning.COPY_SLICES * original.cost * problem.law.dimension)))
     evidence, probes, values = original.evidence, problem.probes, original(problem.probes.x)
     parts = [replace(problem, data=problem.data.column(output)) for output in range(len(evidence))]
     levels = np.array([min(score(*own), tuning.MARGIN * rms(own[1].left_out)) for own in zip(parts, evidence)]) + TINY
     level, breadth = float(np.median(levels)), np.cbrt(min(len(levels), tuning.FEW))
-    most = round(breadth * min(tuning.HIGHEST_COPIED_RANK, affordable, 1 + tuning.FEW / level))
-    error, factor = max(tuning.NEGLIGIBLE * tuning.MARGIN * level, tuning.FINEST), tuning.COPY_SLICES / breadth
+    most = round(breadth**0.5 * min(tuning.HIGHEST_COPIED_RANK, affordable, 1 + tuning.FEW / level))
+    error, factor = max(2 * tuning.NEGLIGIBLE * level, tuning.FINEST), tuning.COPY_SLICES / breadth
     # Where rank is short, an easy output must not take it all.
     scale = np.maximum(levels / level, tuning.MINOR) * len(levels) ** 0.5
     shapes = problem.shapes(wide_physical_coordinate)
     tree = problem.constraints.fixed_tree or Tree.balanced(original.order)
 
+    def model(x: np.ndarray) -> np.ndarray:
+        return original(x) if x.shape[1] == problem.law.dimension else original.drawn(x[:, :-1], x[:, -1])
+
     def passed(shapes: Sequence[Shape], rank: int, slices: Data, fewest: int) -> tuple[Copy, Tensor]:
         constraints = Constraints(problem.bases(shapes), error, tree, False, None, min(rank, problem.highest_rank))
         options = HopcaOptions(factor, fewest_slices=fewest)
-        steps = OversampledHopca(problem.law, constraints, options, slices.x, slices.weights, scale, rng).steps()
-        network = completed(steps, original)
-        tensor = network.tensor.scaled(scale)
+        # Multiples of a surd spread evenly, however many are taken.
+        columns = np.column_stack([slices.x, np.arange(len(slices)) * 2**0.5 % 1])
+        steps = OversampledHopca(problem.law, constraints, options, columns, slices.weights, scale, rng).steps()
+        network = completed(steps, model)
+        # The mean needs less rank than its draws.
+        tensor = rounded(network.tensor, error / 2).scaled(scale)
         fits = [
             candidate_of(part, "process", tensor.map_outputs(unit[:, None]), shapes, 0.0, own, exact)
             for part, unit, own, exact in zip(parts, np.eye(len(parts)), evidence, values.T)
