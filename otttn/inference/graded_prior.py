@@ -7,11 +7,13 @@ coefficient, the levels' posterior tells how far to shrink it.
 """
 
 from collections.abc import Collection
-from functools import reduce
+from functools import cache, reduce
 
 import numpy as np
 
 from otttn.inference import tuning
+from otttn.kernels.lanes import widened
+from otttn.kernels.smoothing import smoothed
 from otttn.linear.precision import EPSILON, TINY
 from otttn.network.pivoting import Pivoted
 
@@ -46,8 +48,11 @@ def _transitions() -> np.ndarray:
     return _mixed(steps, _BROAD, tuning.REVIVAL)
 
 
-_TRANSITIONS = _transitions()
-_REVERSED = np.ascontiguousarray(_TRANSITIONS.swapaxes(1, 2))
+@cache
+def _both_ways() -> tuple[np.ndarray, ...]:
+    """For each rate, the transitions and their transpose, as the kernel takes them."""
+    tables = (steps := _transitions()), steps.swapaxes(1, 2)
+    return tuple(widened(np.vstack(each)).reshape(*steps.shape[:2], -1) for each in tables)
 
 
 class GradedPrior:
@@ -93,7 +98,9 @@ class GradedPrior:
         self._loose = ~self.frozen
         self._loose[self._chains[self._chains >= 0]] = False
         self._inner = self._loose & (self.envelope < 1)
-        self._values = values
+        # What the values of frozen coefficients tell of their levels.
+        self._pinned, known = np.ones((len(values), len(_LEVELS))), self.frozen & (np.abs(values) > tuning.NEGLIGIBLE / 2)
+        self._pinned[known] = _around(2 * np.log(np.abs(values[known])), tuning.LEVEL_STEP) + EPSILON
         self._slab = np.zeros((len(values), len(_LEVELS)))
         self._slab[self._loose] = _SLAB
         self.envelope **= tuning.ENVELOPE_POWER
@@ -135,44 +142,27 @@ class GradedPrior:
         squares, spreads = (means**2 / units)[:, None], (spreads / units)[:, None]
         totals = _VARIANCES + spreads
         logs = -0.5 * (np.log(totals) + squares / totals)
-        likelihood = np.ones((len(live) + 1, len(_LEVELS)))
-        likelihood[:-1][live] = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), _LEVELS[0]))
-        known = np.flatnonzero(self.frozen & (np.abs(self._values) > tuning.NEGLIGIBLE / 2))
-        likelihood[known] = _around(2 * np.log(np.abs(self._values[known])), tuning.LEVEL_STEP) + EPSILON
-        prior = self._slab.copy()
-        for group in (self._inner, self._loose & ~self._inner):
-            slab = np.sum(prior[group] * likelihood[:-1][group], axis=1)
-            evidence = np.log(np.outer(_SPARSITIES, likelihood[:-1][group, 0]) + np.outer(1 - _SPARSITIES, slab))
-            sparsity = _normalised(np.exp(evidence.sum(axis=1) - evidence.sum(axis=1).max())) @ _SPARSITIES
-            prior[group] = _mixed(prior[group], _ZERO, sparsity)
+        likelihood = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), _LEVELS[0]))
+        prior = self._slab[live]
+        for group in (self._inner[live], (self._loose & ~self._inner)[live]):
+            slab = np.einsum("ij,ij->i", prior[group], likelihood[group])
+            evidence = np.log(np.outer(_SPARSITIES, likelihood[group, 0]) + np.outer(1 - _SPARSITIES, slab)).sum(axis=1)
+            prior[group] = _mixed(prior[group], _ZERO, _normalised(np.exp(evidence - evidence.max())) @ _SPARSITIES)
         self._smooth_chains(live, likelihood, prior)
-        posterior = _normalised(prior[live] * likelihood[:-1][live])
-        kept, lost = _VARIANCES / totals, spreads / totals
-        keep, lose = np.sum(posterior * kept, axis=1), np.sum(posterior * lost, axis=1)
-        wavering = np.sum(posterior * (lost - lose[:, None]) ** 2, axis=1)
+        posterior, lost = _normalised(prior * likelihood), spreads / totals
+        keep, lose = (np.einsum("ij,ij->i", posterior, each) for each in (_VARIANCES / totals, lost))
+        wavering = np.einsum("ij,ij->i", posterior, (lost - lose[:, None]) ** 2)
         return units * spreads[:, 0] * keep / (lose + TINY**2), keep + wavering * squares[:, 0] / spreads[:, 0]
 
     def _smooth_chains(self, live: np.ndarray, likelihood: np.ndarray, prior: np.ndarray) -> None:
-        """Forward-backward along the degrees: each coefficient's prior, given all the others of its leaf."""
-        used = np.flatnonzero((live[self._chains] & (self._chains >= 0)).any(axis=0))
-        if not len(used):
-            return
-        chains = self._chains[:, : used[-1] + 1].T
-        emission = _mixed(likelihood[chains], likelihood[chains][..., :1], tuning.GAP)
-        forward = np.empty((len(chains), len(_RATES), *emission.shape[1:]))
-        state, evidence = _BROAD, np.zeros((len(_RATES), chains.shape[1]))
-        for step, emitted in enumerate(emission):
-            forward[step] = state
-            state = forward[step] * emitted
-            total = state.sum(axis=-1)
-            evidence += np.log(total)
-            state = (state / total[..., None]) @ _TRANSITIONS
+        """Each live coefficient's prior given all the others of its leaf, whose degrees fall at one rate."""
+        is_told = (live | self.frozen)[self._chains] & (self._chains >= 0)
+        places, lengths = self._chains[is_told], np.count_nonzero(is_told, axis=1)
+        is_live, emissions = live[places], self._pinned[places]
+        rows = (np.cumsum(live) - 1)[places[is_live]]
+        emissions[is_live] = likelihood[rows]
+        emissions = widened(_mixed(emissions, emissions[:, :1], tuning.GAP))
+        chances, evidence = smoothed(emissions, np.cumsum(lengths), _BROAD, *_both_ways())
         evidence = evidence @ self._same_leaf
-        rates = _normalised(np.exp(evidence - evidence.max(axis=0)).T).T
-        backward = np.ones_like(forward[0])
-        for step in reversed(range(len(chains))):
-            forward[step] *= backward
-            backward = _normalised((backward * emission[step]) @ _REVERSED)
-        weights = rates / (np.einsum("srcl,scl->src", forward, emission) + TINY**2)
-        levels = _normalised(np.einsum("srcl,src->scl", forward, weights))
-        prior[chains[chains >= 0]] = _mixed(levels, _ZERO, tuning.GAP)[chains >= 0]
+        rates = np.repeat(np.exp(evidence - evidence.max(axis=0)), lengths, axis=1)
+        prior[rows] = _mixed(_normalised(np.einsum("rpl,rp->pl", chances, rates)[is_live]), _ZERO, tuning.GAP)
