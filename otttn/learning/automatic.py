@@ -163,7 +163,7 @@ class Learner:
 
     def _guided(self, alone: Candidate, data: Data, validation: Data | None, effort: float) -> Candidate:
         """On a random stream of its own, so that guides that do not help change nothing."""
-        aside, count = copy.copy(self), max(data.size, *(guide.runs for guide in data.guides))
+        aside, count = copy.copy(self), max(data.size, *(len(guide.x) for guide in data.guides))
         aside._rng, aside._menus = copy.deepcopy(self._rng), menus_for(count, self._law, self._constraints)
         best = guided(aside._search(data, validation, effort).problem, alone, aside._rng)
         self._report(
@@ -193,7 +193,7 @@ class Learner:
         few, most = tuning.LARGEST_MATRIX, tuning.MOST_REFINED_RUNS
         search = self._search(data.rows(slice(most)), validation, effort)
         # In many inputs, a sparse polynomial can need far more runs than the other starts are shown.
-        drafts = search.propose([sparse_start])
+        drafts = list(search.propose([sparse_start]))
         if search.is_done:
             return search.standings.best
         best = self._one_output(key, data.rows(slice(few)), validation, effort, fresh)

@@ -1,16 +1,18 @@
-"""Cheaper models as guides: their predictions are more inputs of the process that learns its coordinates."""
+"""Cheaper models as guides of the process that learns its coordinates: by their predictions, or by their runs."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from otttn.inference import tuning
+from otttn.inference.data import Data
 from otttn.inference.ensemble import best_ensemble
 from otttn.inference.guides import Guide
 from otttn.inference.posterior import Posterior
 from otttn.inference.preparation import Prepared
 from otttn.learning.averaging import averaged
-from otttn.learning.copying import copied
+from otttn.learning.copying import Original, copied
+from otttn.learning.pooling import Pooled
 from otttn.learning.problem import Problem
 from otttn.learning.scoring import Candidate, score
 from otttn.linear.precision import TINY
@@ -20,23 +22,39 @@ def guide_from(posterior: Posterior, runs: Prepared, x: np.ndarray) -> Guide:
     """From the fit to a cheaper model's runs, for a fit to dearer runs at x."""
     shown = posterior.variances(x[: tuning.LARGEST_MATRIX]).mean(axis=0)
     function = posterior.mean.rescaled(-runs.units.offset / runs.units.scale, 1 / runs.units.scale)
-    return Guide(function, np.maximum(posterior.spreads - shown, 0), runs.data.size)
+    return Guide(function, np.maximum(posterior.spreads - shown, 0), runs.data.x, runs.data.y)
+
+
+def _followed(data: Data) -> float:
+    """The share of the output's variance that a line in the guides explains."""
+    return float(1 - np.var(data.y[:, 0] - data.line_in_guides(data.x)) / (np.var(data.y) + TINY))
 
 
 def guided(problem: Problem, alone: Candidate, rng: np.random.Generator) -> Candidate:
-    """The fit to the dear runs `alone` stands, unless the guides help."""
-    data, marginals = problem.data, problem.law.marginals
-    ensemble = best_ensemble(marginals, data.rows(slice(tuning.LARGEST_MATRIX)), problem.probes, problem.effort, rng)
-    inherited = np.sqrt(ensemble.evidence[0].reliances @ np.concatenate([guide.doubts for guide in data.guides]))
+    """The fit to the dear runs `alone` stands, unless the guides help.
+
+    As more inputs they may be related to the output in any way. Those that follow it also pool their runs with its.
+    """
+    data = problem.data.rows(slice(tuning.LARGEST_MATRIX))
+    ensemble = best_ensemble(problem.law.marginals, data, problem.probes, problem.effort, rng)
+    reliances = ensemble.evidence[0].reliances
+    # With each, the error between the dear runs that leaving one out cannot show.
+    originals: list[tuple[Original, float]] = [(ensemble, reliances @ [guide.doubts[0] for guide in data.guides])]
+    if kin := [guide for guide in data.guides if _followed(replace(data, guides=[guide])) > 0.5]:
+        (own,) = (pooled := Pooled(problem, data, kin, rng)).evidence
+        originals.append((pooled, (problem.probes.mean(own.variances) + own.noise) / 2))
     # Few runs score a fit roughly. So guides that follow the output have the benefit of the doubt, and others do not.
-    followed = 1 - np.var(problem.y - data.line_in_guides(data.x)) / (np.var(problem.y) + TINY)
-    bar = (0.5 + followed * (tuning.MARGIN - 0.5)) * alone.error
-    if problem.validation is None and np.hypot(score(problem, ensemble.evidence[0]), inherited) > bar:
+    bar, helpful = (0.5 + _followed(data) * (tuning.MARGIN - 0.5)) * alone.error, []
+    for original, hidden in originals:
+        if problem.validation is not None or score(problem, original.evidence[0]) ** 2 + hidden <= bar**2:
+            copy = copied(problem, original, rng).fits[0]
+            own_error, gap = (float(np.sqrt(each**2 + hidden)) for each in (copy.own, copy.evidence.gap))
+            evidence = replace(copy.evidence, gap=gap, reliances=reliances)
+            error = own_error if problem.validation is None else copy.error
+            helpful.append(replace(copy, origin="guided", evidence=evidence, own=own_error, error=error))
+    if not helpful:
         return alone
-    copy = copied(problem, ensemble, rng).fits[0]
-    own, gap = float(np.hypot(copy.own, inherited)), float(np.hypot(copy.evidence.gap, inherited))
-    evidence, error = replace(copy.evidence, gap=gap), own if problem.validation is None else copy.error
-    best = replace(copy, origin="guided", evidence=evidence, own=own, error=error)
-    if len(alone.evidence.left_out) == len(evidence.left_out):
-        return averaged(problem, [alone, best], best, rng)
+    best = min(helpful, key=lambda candidate: candidate.error)
+    if len(alone.evidence.left_out) == len(data):
+        return averaged(problem, [alone, *helpful], best, rng)
     return min(alone, best, key=lambda candidate: candidate.error)

@@ -1,6 +1,6 @@
 """The default learner for one output: waves of starts, then rounds of moves, then an average."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,8 +23,8 @@ from otttn.network.gauge import rounded
 
 type Start = Callable[[Problem, Standings, np.random.Generator], Iterable[Candidate | Draft]]
 
-# The starts of one wave see the same standings. Its drafts are refined at its end, which lets the
-# process of the first wave challenge every refinement.
+# The starts of one wave see the same standings. Its refinements are admitted at its end, which lets the
+# process of the first wave challenge every one.
 WAVES: list[list[Start]] = [[sparse_start, process_start], [pursuit_start, additive_start]]
 
 
@@ -60,28 +60,34 @@ class Search:
             Record(candidate.origin, function.tensor.storage, rms(data.errors(function)), candidate.error, len(data))
         )
 
-    def _refine(self, draft: Draft, parent: Candidate | None = None) -> Refined:
-        child = refined(self.problem, draft)
+    def _admitted(self, child: Refined, parent: Candidate | None = None) -> Refined:
         self._work += child.fit.solution.work
         self._admit(challenged(self.problem, child.candidate, self.standings.reference, parent))
         return replace(child, candidate=self._candidates[-1])
 
-    def propose(self, wave: Sequence[Start]) -> list[Draft]:
-        """Admits the wave's finished candidates, and returns its drafts."""
-        standings, drafts = self.standings, []
+    def _refine(self, draft: Draft, parent: Candidate | None = None) -> Refined:
+        return self._admitted(refined(self.problem, draft), parent)
+
+    def propose(self, wave: Sequence[Start]) -> Iterator[Draft]:
+        """Admits the wave's finished candidates, and yields its drafts."""
+        standings = self.standings
         for start, rng in zip(wave, self._rng.spawn(len(wave))):
             for proposal in () if self.is_done else start(self.problem, standings, rng):
                 if isinstance(proposal, Draft):
-                    drafts.append(proposal)
+                    yield proposal
                 else:
                     self._admit(challenged(self.problem, proposal, standings.reference, None))
                 if self.is_done:
-                    return []
-        return drafts
+                    return
 
-    def adopt(self, drafts: Sequence[Draft]) -> None:
-        """One lineage for each origin, from its most promising draft."""
-        children = [self._refine(draft) for draft in drafts if not self.is_done]
+    def adopt(self, drafts: Iterable[Draft]) -> None:
+        """One lineage for each origin, from its most promising draft. An exact one needs no further starts."""
+        children = []
+        for draft in drafts:
+            children.append(refined(self.problem, draft))
+            if children[-1].candidate.error <= min(self.problem.goal, tuning.ENOUGH):
+                break
+        children = [self._admitted(child) for child in children if not self.is_done]
         for origin in dict.fromkeys(child.candidate.origin for child in children):
             own = [child for child in children if child.candidate.origin == origin]
             self._lineages.append(Lineage(min(own, key=lambda child: child.candidate.promise)))
@@ -103,14 +109,16 @@ class Search:
         idle, effort = 0, self.problem.effort
         for rng in self._rng.spawn(round(effort * tuning.ROUNDS) if self._lineages else 0):
             # Where the process leads, the model is seldom one that a few more moves would crack.
-            patience = tuning.IDLE_ROUNDS / (1 + self.standings.best.is_reference)
-            if self.is_done or idle >= max(effort * patience, 2) or self._work > effort * tuning.MOST_WORK:
+            haste = 1 + self.standings.best.is_reference
+            if self.is_done or idle >= max(effort * tuning.IDLE_ROUNDS / haste, 2):
+                break
+            if self._work > effort * tuning.MOST_WORK:
                 break
             before = self._leading
             reach = min(0.5, 2 * tuning.FAR_BEHIND**2 * before) * racing
-            racers = [each for each in self._lineages if each.slow_moves < 2 and each.merit < reach]
+            racers = [each for each in self._lineages if each.slow_moves < 2 / haste and each.merit < reach]
             lineage = min(racers or self._lineages, key=lambda each: each.priority)
-            if not racers and lineage.merit > tuning.DOUBT * before:
+            if not racers and lineage.merit > tuning.DOUBT / haste * before:
                 break
             lineage.advance(self.problem, before, self._refine, rng)
             idle = 0 if self._leading < tuning.PROGRESS * before else idle + (not racers)
