@@ -42,7 +42,7 @@ def guided(problem: Problem, alone: Candidate, rng: np.random.Generator) -> Cand
     originals: list[tuple[Original, float]] = [(ensemble, reliances @ [guide.doubts[0] for guide in data.guides])]
     if kin := [guide for guide in data.guides if _followed(replace(data, guides=[guide])) > 0.5]:
         (own,) = (pooled := Pooled(problem, data, kin, rng)).evidence
-        originals.append((pooled, (problem.probes.mean(own.variances) + own.noise) / 2))
+        originals.append((pooled, problem.probes.mean(own.variances) + own.noise))
     # Few runs score a fit roughly. So guides that follow the output have the benefit of the doubt, and others do not.
     bar, helpful = (0.5 + _followed(data) * (tuning.MARGIN - 0.5)) * alone.error, []
     for original, hidden in originals:
