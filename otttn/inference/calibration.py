@@ -1,5 +1,7 @@
 """From the score that won a search to the error to expect."""
 
+from typing import Any
+
 import numpy as np
 
 from otttn.inference import tuning
@@ -22,6 +24,14 @@ def expected_error(score: float, evidence: Evidence, are_chosen: bool) -> float:
     # Only an accurate fit has room to be many times worse than it seems.
     factor = 1.0 if are_chosen else min(tuning.OWN_FACTOR * peaking * level**-power, level ** (-2 * tuning.OPTIMISM))
     return float(np.sqrt(known + (score**2 - known) * factor**2 + (tuning.RIVAL_FACTOR * evidence.rivalry) ** 2))
+
+
+def white_part(error: Any, miss: Any, gap: Any) -> Any:
+    """The variance of the noise, from the error on new runs, that on the fitted ones and what copying lost.
+
+    A linear smoother shrinks the noise at a run as much as it magnifies it when that run is left out.
+    """
+    return error * np.sqrt(np.maximum(miss**2 - gap**2, 0))
 
 
 def score_for(tolerance: float) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from otttn.bases.law import InputLaw
 from otttn.inference import tuning
 from otttn.inference.between import Between
+from otttn.inference.calibration import white_part
 from otttn.inference.continuation import Continuation
 from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.data import Data, rms
@@ -79,9 +80,8 @@ def posterior_of(
         scale=function.scale / runs.units.scale,
         is_probability=False,
     )
-    # A linear smoother shrinks the noise at a run as much as it magnifies it when that run is left out.
     misses = np.minimum(data.rows(slice(tuning.MOST_REFINED_RUNS)).errors(reduced), tuning.WHITEST * errors)
-    white = np.maximum(errors * np.sqrt(np.maximum(misses**2 - gaps**2, 0)), misses**2)
+    white = np.maximum(white_part(errors, misses, gaps), misses**2)
     smooth, (inward, outward) = errors**2 - white, _components(data)
     is_separate = len(errors) <= tuning.MOST_SEPARATE_OUTPUTS
     portions = outward + TINY * np.eye(len(outward), 1) * ~outward.any(axis=0)

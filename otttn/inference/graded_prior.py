@@ -99,7 +99,10 @@ class GradedPrior:
         self._loose[self._chains[self._chains >= 0]] = False
         self._inner = self._loose & (self.envelope < 1)
         # What the values of frozen coefficients tell of their levels.
-        self._pinned, known = np.ones((len(values), len(_LEVELS))), self.frozen & (np.abs(values) > tuning.NEGLIGIBLE / 2)
+        self._pinned, known = (
+            np.ones((len(values), len(_LEVELS))),
+            self.frozen & (np.abs(values) > tuning.NEGLIGIBLE / 2),
+        )
         self._pinned[known] = _around(2 * np.log(np.abs(values[known])), tuning.LEVEL_STEP) + EPSILON
         self._slab = np.zeros((len(values), len(_LEVELS)))
         self._slab[self._loose] = _SLAB

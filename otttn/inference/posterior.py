@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from otttn.inference import tuning
-from otttn.inference.noise import NoiseShape
+from otttn.inference.noise_shapes import NoiseShape
 from otttn.inference.sources import Source, in_parts
 from otttn.inference.unseen import Unseen
 from otttn.network.function import TensorFunction

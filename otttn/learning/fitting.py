@@ -9,7 +9,7 @@ import numpy as np
 
 from otttn.bases.law import InputLaw
 from otttn.inference import tuning
-from otttn.inference.calibration import expected_error, score_for
+from otttn.inference.calibration import expected_error, score_for, white_part
 from otttn.inference.conditioning import posterior_of
 from otttn.inference.continuation import limited
 from otttn.inference.data import Data, rms
@@ -19,7 +19,7 @@ from otttn.inference.evidence import Evidence
 from otttn.inference.kinship import spaced
 from otttn.inference.posterior import Posterior
 from otttn.inference.preparation import Prepared, prepared
-from otttn.inference.scatter import is_worth_refitting, wanted_noises, with_noise
+from otttn.inference.uneven_noise import is_worth_refitting, wanted_noises, with_noise
 from otttn.learning.alternating.algorithm import LearningOptions, learn_by_sweeps
 from otttn.learning.alternating.digits import learn_on_digits
 from otttn.learning.alternating.sweeps import LARGEST_SOLVE
@@ -61,11 +61,18 @@ def concluded(outcome: Outcome, runs: Prepared, law: InputLaw, rng: np.random.Ge
     errors = outcome.errors
     if not outcome.measured:
         evidence = outcome.evidence or _plain_evidence(outcome, runs.data)
+        misses = runs.data.rows(slice(tuning.MOST_REFINED_RUNS)).errors(outcome.function)
+        # A fit may take noise for roughness, but its residuals still show it.
+        evidence = [
+            replace(own, noise=max(own.noise, white_part(rms(own.left_out), miss, own.gap)))
+            for own, miss in zip(evidence, misses)
+        ]
         errors = np.array([expected_error(*each, are_chosen) for each in zip(errors, evidence)])
     errors = np.where(np.any(runs.data.y != 0, axis=0), errors, _error_of_constants(runs) * (not outcome.measured))
     function = limited(in_user_units(outcome.function, runs), law, errors.max())
     gaps = np.array([own.gap for own in outcome.evidence] or [0.0])
-    posterior = with_noise(posterior_of(function, runs, law, errors, rng, outcome.measured, gaps=gaps), runs, law, rng)
+    posterior = posterior_of(function, runs, law, errors, rng, outcome.measured, gaps=gaps)
+    posterior = with_noise(posterior, runs, outcome.left_out_at(runs.unmerged.x), law, rng)
     left_out = outcome.left_out and replace(
         outcome.left_out, y=runs.units.offset + runs.units.scale * outcome.left_out.y
     )

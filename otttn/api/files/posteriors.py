@@ -8,7 +8,7 @@ from otttn.inference.between import Between
 from otttn.inference.continuation import Continuation
 from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.data import Data
-from otttn.inference.noise import NoiseShape
+from otttn.inference.noise_shapes import NoiseShape
 from otttn.inference.posterior import Posterior
 from otttn.inference.process import Process
 from otttn.inference.sources import Source

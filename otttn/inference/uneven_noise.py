@@ -7,7 +7,7 @@ import scipy
 
 from otttn.bases.law import InputLaw
 from otttn.inference import tuning
-from otttn.inference.noise import NoiseShape, noise_shape, with_misfit
+from otttn.inference.noise_shapes import NoiseShape, learned_shape, shape_covariance, stated_shape, with_misfit
 from otttn.inference.posterior import Posterior
 from otttn.inference.preparation import Prepared, normal_scores, relative
 from otttn.inference.probes import probes_of
@@ -24,25 +24,44 @@ def _stated_with_misfit(posterior: Posterior, runs: Prepared, noises: np.ndarray
     return noises * runs.stated + np.array([with_misfit(*pair) for pair in zip(stated.T, squares.T)])
 
 
-def with_noise(posterior: Posterior, runs: Prepared, law: InputLaw, rng: np.random.Generator) -> Posterior:
-    """Residuals are searched for a shape only where they are mostly noise."""
+def _squares(
+    posterior: Posterior, runs: Prepared, left_out: np.ndarray | None, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Squared residuals, and the variance in them that is no noise.
+
+    A fit follows a part of the noise, most of all where runs weigh much. So they are those left out, where known.
+    """
+    residuals = _residuals(posterior, runs)[rows]
+    misses = np.nan * residuals if left_out is None else (runs.unmerged.y - left_out)[rows]
+    is_known = ~np.isnan(misses)
+    return np.where(is_known, misses, residuals) ** 2, posterior.variances(runs.unmerged.x[rows]) * is_known
+
+
+def with_noise(
+    posterior: Posterior, runs: Prepared, left_out: np.ndarray | None, law: InputLaw, rng: np.random.Generator
+) -> Posterior:
+    """Residuals are searched for a shape only where they are mostly noise. `left_out` predicts the unmerged runs."""
     data, noise, shapes = runs.unmerged, posterior.noise, dict[int, NoiseShape]()
     outputs = np.flatnonzero((noise > posterior.spreads) | (runs.stated is not None))
-    if not len(outputs):
-        return posterior
-    rows = rng.permutation(len(data))[: tuning.MOST_CONDITIONED_RUNS]
-    if runs.stated is None:
-        # A fit follows a part of the noise, most of all where runs weigh much. Its variance puts that back.
-        variances = _residuals(posterior, runs)[rows] ** 2 + posterior.variances(data.x[rows])
-    else:
-        variances = _stated_with_misfit(posterior, runs, data.noises)[rows]
+    if runs.stated is not None:
         noise = np.where(noise < 2 * runs.stated, runs.stated, noise)
-    probes = probes_of(law, tuning.LARGEST_MATRIX, rng)
-    for output in outputs.tolist() if len(outputs) <= tuning.MOST_SEPARATE_OUTPUTS else ():
-        at_runs, at_probes = (posterior.mean.marginal([output])(x)[:, 0] for x in (data.x[rows], probes.x))
-        if process := noise_shape(data.x[rows], at_runs, variances[:, output], runs.stated is not None, law):
-            level = probes.mean(NoiseShape(process, 0.0)(probes.x, at_probes))
-            shapes[output] = NoiseShape(process, float(np.log(level)))
+    if 0 < len(outputs) <= tuning.MOST_SEPARATE_OUTPUTS:
+        rows, probes = (
+            rng.permutation(len(data))[: tuning.MOST_CONDITIONED_RUNS],
+            probes_of(law, tuning.LARGEST_MATRIX, rng),
+        )
+        stated = None if runs.stated is None else _stated_with_misfit(posterior, runs, data.noises)[rows]
+        squares, doubts = _squares(posterior, runs, left_out, rows)
+        for output in outputs.tolist():
+            at_runs, at_probes = (posterior.mean.marginal([output])(x)[:, 0] for x in (data.x[rows], probes.x))
+            covariance, x = shape_covariance(law, at_runs), np.column_stack([data.x[rows], at_runs])
+            if stated is None:
+                process = learned_shape(covariance, x, squares[:, output], doubts[:, output])
+            else:
+                process = stated_shape(covariance, x, stated[:, output])
+            if process:
+                level = probes.mean(NoiseShape(process, 0.0)(probes.x, at_probes))
+                shapes[output] = NoiseShape(process, float(np.log(level)))
     return replace(posterior, noise=noise, shapes=shapes, totals=posterior.totals + noise - posterior.noise)
 
 

@@ -47,28 +47,38 @@ def with_misfit(stated: np.ndarray, squares: np.ndarray) -> float:
     return np.exp(scipy.optimize.minimize_scalar(lambda log: _cost(squares, stated + np.exp(log)), bounds=ends).x)
 
 
-def _learned(covariance: StationaryCovariance, x: np.ndarray, squares: np.ndarray) -> Process | None:
-    """By Fisher scoring. None unless it foretells the size of a residual left out clearly better than a constant."""
-    squares = squares / (squares.mean() + TINY) + ROUNDING
-    logs = np.log(squares + tuning.NEGLIGIBLE * np.median(squares))
-    for turn in range(tuning.TRIES):
-        process = fit_process(covariance, Data(x, logs[:, None], np.ones(len(x))))
-        expected = np.exp(logs - process.left_out)
-        expected *= np.mean(squares / expected)
-        if _cost(squares, 1.0) - _cost(squares, expected) < (tuning.FEW if turn else 0):
+def shape_covariance(law: InputLaw, predictions: np.ndarray) -> StationaryCovariance:
+    """In the inputs, then in the prediction."""
+    return StationaryCovariance([*StationaryCovariance.of(law.marginals).coordinates, _height(predictions)])
+
+
+def learned_shape(
+    covariance: StationaryCovariance, x: np.ndarray, squares: np.ndarray, doubts: np.ndarray
+) -> Process | None:
+    """By Fisher scoring, from squared residuals that hold those variances beside the noise.
+
+    None unless it foretells the size of a residual left out clearly better than an even noise.
+    """
+    squares, doubts = (each / (squares.mean() + TINY) + ROUNDING for each in (squares, doubts))
+
+    def scaled(shape: np.ndarray | float) -> np.ndarray:
+        ends = -tuning.DOUBT, tuning.DOUBT
+        best = scipy.optimize.minimize_scalar(lambda log: _cost(squares, shape * np.exp(log) + doubts), bounds=ends)
+        return shape * np.exp(best.x)
+
+    logs, weights = np.log(squares + tuning.NEGLIGIBLE * np.median(squares)), np.ones(len(x))
+    even = _cost(squares, scaled(1.0) + doubts)
+    for turn in range(tuning.TRIES + 1):
+        process = fit_process(covariance, Data(x, logs[:, None], weights / weights.mean()))
+        totals = (noises := scaled(np.exp(logs - process.left_out))) + doubts
+        if even - _cost(squares, totals) < (tuning.FEW if turn else 0):
             return None
-        logs = np.log(expected) + np.minimum(squares / expected, tuning.FEW) - 1
+        logs = np.log(noises) + (np.minimum(squares / totals, tuning.FEW) - 1) * totals / noises
+        weights = (noises / totals) ** 2
     return process
 
 
-def noise_shape(
-    x: np.ndarray, predictions: np.ndarray, variances: np.ndarray, are_stated: bool, law: InputLaw
-) -> Process | None:
-    """From each run's variance if that was stated, and otherwise from its squared residual."""
-    covariance = StationaryCovariance([*StationaryCovariance.of(law.marginals).coordinates, _height(predictions)])
-    x = np.column_stack([x, predictions])
-    if not are_stated:
-        return _learned(covariance, x, variances)
+def stated_shape(covariance: StationaryCovariance, x: np.ndarray, variances: np.ndarray) -> Process | None:
     if np.ptp(np.log(variances)) < tuning.NEGLIGIBLE:
         return None
     return fit_process(covariance, Data(x, np.log(variances)[:, None], np.ones(len(x))))
