@@ -52,7 +52,7 @@ def _transitions() -> np.ndarray:
 def _both_ways() -> tuple[np.ndarray, ...]:
     """For each rate, the transitions and their transpose, as the kernel takes them."""
     tables = (steps := _transitions()), steps.swapaxes(1, 2)
-    return tuple(widened(np.vstack(each)).reshape(*steps.shape[:2], -1) for each in tables)
+    return tuple(widened(each.reshape(-1, len(_LEVELS))).reshape(*steps.shape[:2], -1) for each in tables)
 
 
 class GradedPrior:
@@ -99,10 +99,8 @@ class GradedPrior:
         self._loose[self._chains[self._chains >= 0]] = False
         self._inner = self._loose & (self.envelope < 1)
         # What the values of frozen coefficients tell of their levels.
-        self._pinned, known = (
-            np.ones((len(values), len(_LEVELS))),
-            self.frozen & (np.abs(values) > tuning.NEGLIGIBLE / 2),
-        )
+        known = self.frozen & (np.abs(values) > tuning.NEGLIGIBLE / 2)
+        self._pinned = np.ones((len(values), len(_LEVELS)))
         self._pinned[known] = _around(2 * np.log(np.abs(values[known])), tuning.LEVEL_STEP) + EPSILON
         self._slab = np.zeros((len(values), len(_LEVELS)))
         self._slab[self._loose] = _SLAB

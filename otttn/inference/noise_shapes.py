@@ -73,8 +73,8 @@ def learned_shape(
         totals = (noises := scaled(np.exp(logs - process.left_out))) + doubts
         if even - _cost(squares, totals) < (tuning.FEW if turn else 0):
             return None
-        logs = np.log(noises) + (np.minimum(squares / totals, tuning.FEW) - 1) * totals / noises
-        weights = (noises / totals) ** 2
+        shares = np.maximum(noises / totals, tuning.NEGLIGIBLE)
+        logs, weights = np.log(noises) + (np.minimum(squares / totals, tuning.FEW) - 1) / shares, shares**2
     return process
 
 

@@ -106,7 +106,7 @@ CHAIN_MEMORY = 24
 CHAIN_SLACK = 0.01
 DRAWS = 12
 # The random vectors that stand for the inverse of a covariance in their gradients.
-TRACE_PROBES = 8
+TRACE_PROBES = FEW
 
 # Scores: the power of the share of runs left free, and the share of a cusp's depth that a fit misses.
 HANDICAP = 0.75

@@ -46,10 +46,8 @@ def with_noise(
     if runs.stated is not None:
         noise = np.where(noise < 2 * runs.stated, runs.stated, noise)
     if 0 < len(outputs) <= tuning.MOST_SEPARATE_OUTPUTS:
-        rows, probes = (
-            rng.permutation(len(data))[: tuning.MOST_CONDITIONED_RUNS],
-            probes_of(law, tuning.LARGEST_MATRIX, rng),
-        )
+        rows = rng.permutation(len(data))[: tuning.MOST_CONDITIONED_RUNS]
+        probes = probes_of(law, tuning.LARGEST_MATRIX, rng)
         stated = None if runs.stated is None else _stated_with_misfit(posterior, runs, data.noises)[rows]
         squares, doubts = _squares(posterior, runs, left_out, rows)
         for output in outputs.tolist():

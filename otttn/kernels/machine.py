@@ -17,43 +17,47 @@ AFFINE, LOGARITHM, ARCSINH, SATURATION, COSINE, ROOT, CLIP = range(7)
 
 
 @inlined
-def contract(
-    out: int, size: int, a: int, a_size: int, b: int, b_size: int, core: int, a_step: int, b_step: int, step: int
-) -> None:
-    """out[k] = sum over i, j of core[i, j, k] a[i] b[j], four, then two, then one k at a time."""
-    k = 0
-    while k + 4 <= size:
-        s0 = s1 = s2 = s3 = fill(0.0)
-        for i in range(a_size):
-            left, entry = load(a + i * ROW), core + i * a_step + k * step
-            for j in range(b_size):
-                product = left * load(b + j * ROW)
-                s0 += product * read(entry)
-                s1 += product * read(entry + step)
-                s2 += product * read(entry + 2 * step)
-                s3 += product * read(entry + 3 * step)
-                entry += b_step
-        store(out + k * ROW, s0)
-        store(out + (k + 1) * ROW, s1)
-        store(out + (k + 2) * ROW, s2)
-        store(out + (k + 3) * ROW, s3)
-        k += 4
-    while k < size:
-        s0 = s1 = fill(0.0)
-        following = min(k + 1, size - 1) - k
-        for i in range(a_size):
-            t0 = t1 = fill(0.0)
-            entry = core + i * a_step + k * step
-            for j in range(b_size):
-                right = load(b + j * ROW)
-                t0 += right * read(entry)
-                t1 += right * read(entry + following * step)
-                entry += b_step
-            s0 += t0 * load(a + i * ROW)
-            s1 += t1 * load(a + i * ROW)
-        store(out + k * ROW, s0)
-        store(out + (k + following) * ROW, s1)
-        k += 2
+def _tile(width: int, out: int, a: int, a_size: int, b: int, b_size: int, core: int, steps: tuple) -> None:
+    """Up to five rows of a contraction. The width is a constant, so the compiler drops the tests and the idle sums."""
+    a_step, b_step, step = steps
+    s0 = s1 = s2 = s3 = s4 = fill(0.0)
+    for i in range(a_size):
+        left, entry = load(a + i * ROW), core + i * a_step
+        for j in range(b_size):
+            product = left * load(b + j * ROW)
+            s0 += product * read(entry)
+            s1 += product * read(entry + min(1, width - 1) * step)
+            s2 += product * read(entry + min(2, width - 1) * step)
+            s3 += product * read(entry + min(3, width - 1) * step)
+            s4 += product * read(entry + min(4, width - 1) * step)
+            entry += b_step
+    store(out, s0)
+    if width > 1:
+        store(out + ROW, s1)
+    if width > 2:
+        store(out + 2 * ROW, s2)
+    if width > 3:
+        store(out + 3 * ROW, s3)
+    if width > 4:
+        store(out + 4 * ROW, s4)
+
+
+@inlined
+def contract(out: int, size: int, a: int, a_size: int, b: int, b_size: int, core: int, steps: tuple) -> None:
+    """out[k] = sum over i, j of core[i, j, k] a[i] b[j], in even tiles of as many k as the registers hold."""
+    while size > 0:
+        width = 5 if size > 8 else size if size < 6 else (size + 1) // 2
+        if width == 1:
+            _tile(1, out, a, a_size, b, b_size, core, steps)
+        elif width == 2:
+            _tile(2, out, a, a_size, b, b_size, core, steps)
+        elif width == 3:
+            _tile(3, out, a, a_size, b, b_size, core, steps)
+        elif width == 4:
+            _tile(4, out, a, a_size, b, b_size, core, steps)
+        else:
+            _tile(5, out, a, a_size, b, b_size, core, steps)
+        out, size, core = out + width * ROW, size - width, core + width * steps[2]
 
 
 @inlined
@@ -121,7 +125,9 @@ def _execute(words: np.ndarray, first: int, stop: int, constants: int, workspace
         a, b = workspace + words[line, 3] * ROW, workspace + words[line, 5] * ROW
         data = constants + 8 * words[line, 7]
         if operation == CONTRACT:
-            contract(out, size, a, a_size, b, b_size, data, 8 * words[line, 8], 8 * words[line, 9], 8 * words[line, 10])
+            contract(
+                out, size, a, a_size, b, b_size, data, (8 * words[line, 8], 8 * words[line, 9], 8 * words[line, 10])
+            )
         elif operation == RECURRENCE:
             _recurrence(out, size, a, b, data)
         elif operation == SERIES:
@@ -206,8 +212,6 @@ def send(core: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
             address_of(b) + block * b.strides[0],
             b.shape[1],
             address_of(core),
-            8 * size * b.shape[1],
-            8 * size,
-            8,
+            (8 * size * b.shape[1], 8 * size, 8),
         )
     return out

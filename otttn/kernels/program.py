@@ -14,7 +14,7 @@ from otttn.kernels.compilation import frozen
 from otttn.kernels.threads import in_parallel
 
 # Multiply-adds that repay starting a thread, and that one call may take before Ctrl-C is looked at.
-_WORK_PER_THREAD = 3e7
+_WORK_PER_THREAD = 1e7
 _WORK_PER_CALL = 2e9
 
 

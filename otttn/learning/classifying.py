@@ -28,9 +28,8 @@ class _Chances:
         noise = problem.probes.mean((at_probes := self(problem.probes.x)[:, 0]) * (top - at_probes)) / counts.mean()
         self.evidence = [Evidence(misses * np.sqrt(data.weights), np.zeros(len(problem.probes)), float(noise))]
         self.order = np.argsort(-self._classifier.parameters[: problem.law.dimension]).tolist()
-        self.cost = (
-            tuning.TRIES * len(self._classifier.x) * (len(self._classifier.x) // tuning.FEW + tuning.SMALL_MATRIX)
-        )
+        count = len(self._classifier.x)
+        self.cost = tuning.TRIES * count * (count // tuning.FEW + tuning.SMALL_MATRIX)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self._top * self._classifier.probabilities(x)[:, None]
