@@ -85,7 +85,7 @@ class Search:
         children = []
         for draft in drafts:
             children.append(refined(self.problem, draft))
-            if children[-1].candidate.error <= min(self.problem.goal, tuning.ENOUGH):
+            if children[-1].candidate.error <= tuning.FINEST:
                 break
         children = [self._admitted(child) for child in children if not self.is_done]
         for origin in dict.fromkeys(child.candidate.origin for child in children):

@@ -77,7 +77,7 @@ def error_facts(key, folder):
     return (
         error,
         case.outcome.errors[0],
-        evidence,
+        (evidence, False, case.law.is_bounded),
         unseen / np.square([tuning.UNSEEN_DEGREES, tuning.UNSEEN_INTERACTIONS]),
         signal,
     )
@@ -86,8 +86,8 @@ def error_facts(key, folder):
 def error_cost(numbers, facts):
     vars(tuning).update(zip(ERROR_NUMBERS, numbers))
     logs = []
-    for error, score, evidence, unseen, signal in facts:
-        square = expected_error(score, evidence, are_chosen=False) ** 2 + unseen @ np.square(numbers[-2:])
+    for error, score, grounds, unseen, signal in facts:
+        square = expected_error(score, *grounds) ** 2 + unseen @ np.square(numbers[-2:])
         logs.append(np.log(np.clip(error, FLOOR, 1) / max(np.sqrt(square / (signal + square)), FLOOR)))
     return np.mean(np.square(logs) * np.where(np.array(logs) > 0, ASYMMETRY, 1))
 
