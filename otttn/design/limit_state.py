@@ -18,6 +18,7 @@ from otttn.inference.data import Data
 from otttn.inference.probes import probes_of
 from otttn.learning.combining import joined
 from otttn.learning.records import Outcome, Record
+from otttn.network.projection import projected
 
 _POOL = 500
 _SAMPLE = 2000
@@ -245,7 +246,8 @@ class LimitState(Strategy):
         errors = np.array([fit.error_at(probes, runs.column(output)) for output, fit in enumerate(view.fits)])
         # The joint network must stay as accurate as each fit is at its thresholds.
         finest = np.minimum(errors, [fit.record.error for fit in view.fits])
-        function = joined([fit.under(self.law) for fit in view.fits], list(finest[:, None]), self.law.marginals)
+        parts = [projected(fit.posterior.mean, dict(enumerate(self.law.marginals))) for fit in view.fits]
+        function = joined(parts, list(finest[:, None]), self.law.marginals)
         function = limited(function, self.law, errors.max())
         outcome = Outcome(function, errors, list(self._history), "automatic")
         return Conclusion(estimates, outcome, centre, direction, self._unexplored(view)[1] < _UNEXPLORED)

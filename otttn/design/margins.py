@@ -7,7 +7,6 @@ from functools import reduce
 import numpy as np
 from scipy.special import ndtri
 
-from otttn.bases.basis import orthonormalised, weighted_values
 from otttn.bases.law import InputLaw
 from otttn.bases.measure import Measure
 from otttn.design.events import Threshold, distances
@@ -21,7 +20,6 @@ from otttn.learning.automatic import Learner
 from otttn.learning.fitting import in_user_units
 from otttn.learning.records import Record, ignore
 from otttn.network.constraints import Constraints
-from otttn.network.function import TensorFunction
 
 _TOLERANCE = 1e-6
 _DWARFING = 20
@@ -93,14 +91,6 @@ class MarginFit:
         """Each new run is a fair test of this fit. One batch alone may have gone only where the fit is right."""
         latest = self.misses(x, y) / _yardsticks(self.process, x) if len(x) else []
         return np.append(latest, self.surprises)[: max(2 * len(x), 8)]
-
-    def under(self, law: InputLaw) -> TensorFunction:
-        """The same function, in bases that are orthonormal under the law."""
-        function = self.posterior.mean
-        bases = [orthonormalised(measure, basis, 1e-11) for measure, basis in zip(law.marginals, function.bases)]
-        tables = [weighted_values(measure, pair) for measure, *pair in zip(law.marginals, bases, function.bases)]
-        maps = {index: np.linalg.lstsq(new, old, rcond=None)[0] for index, (new, old) in enumerate(tables)}
-        return replace(function, tensor=function.tensor.map_inputs(maps), bases=bases)
 
     def error_at(self, probes: Data, runs: Data) -> float:
         """Over the output's deviation. Under the whole law, the fit may be far worse than at the threshold."""

@@ -210,7 +210,7 @@ def fit_ensemble(
     alone = [Ensemble(inputs, own, data, probes) for own in chains]
     squares = np.array([own.squared_error for own in alone])
     shares = (squares.min() / squares) ** 2
-    kept = np.minimum(np.ceil(tuning.MARGIN * size * shares / shares.sum() - tuning.MINOR), size).astype(int)
+    kept = np.minimum(np.ceil(2 * size * shares / shares.sum() - tuning.MINOR), size).astype(int)
     return Ensemble(inputs, [draw for own in zip(chains, kept) for draw in _spaced(*own)], data, probes)
 
 
