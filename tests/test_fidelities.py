@@ -41,6 +41,20 @@ def test_the_models_need_not_be_linearly_related():
     assert fine.error(fused(fine, COARSE.sample(50), size=20).predict) < 0.15
 
 
+def ridge(x, stretch, shift):
+    return np.tanh(stretch * x @ [1, -0.8, 0.6, 0.9, -0.5, 0.7] + shift)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("unit", [1, -40])
+def test_a_coarse_model_teaches_its_direction_where_its_values_say_little(unit):
+    """It saturates where the fine model still varies, and has a wave that the fine one lacks."""
+    fine = Problem(cube(6), lambda x: ridge(x, 0.9, 0.8))
+    coarse = Problem(cube(6), lambda x: unit * (3 + ridge(x, 2.5, 0) + 0.2 * np.sin(3 * x[:, 0])))
+    fits = [(fused(fine, size=14, seed=seed), fused(fine, coarse.sample(120), seed=seed)) for seed in (1, 2, 3)]
+    assert np.median([fine.error(alone.predict) / fine.error(both.predict) for alone, both in fits]) > 2
+
+
 def test_a_useless_model_does_no_harm(alone):
     x = COARSE.sample(30)[0]
     assert FINE.error(fused(FINE, (x, np.ones(30)), (x, x[:, 0] ** 4)).predict) < 1.1 * FINE.error(alone.predict)

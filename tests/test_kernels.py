@@ -36,6 +36,13 @@ def test_values(rng):
     assert_allclose(on_cube(tensor)(x), contract(tensor, features(tensor, x)), atol=1e-10)
 
 
+@pytest.mark.parametrize("rank", range(1, 15))
+def test_every_split_of_a_rank_into_tiles(rank):
+    rng = np.random.default_rng(rank)
+    tensor, x = Tensor.random(Tree.balanced(range(3)), [4] * 3, [rank] * 4 + [1], rng), rng.uniform(-1, 1, (40, 3))
+    assert_allclose(on_cube(tensor)(x), contract(tensor, features(tensor, x)), atol=1e-10)
+
+
 @given(generators)
 def test_gradients(rng):
     tensor, x = problem(rng)

@@ -191,6 +191,16 @@ def test_the_variances_tell_where_the_errors_are():
     assert high.mean() > 3 * low.mean()
 
 
+def test_the_draws_at_even_levels_average_to_the_ensemble(hasty):
+    (x, y), points = MIXED.sample(30), MIXED.sample(5, 1)[0]
+    measures, data = [measure_of(each) for each in MARGINALS], Data(x, y[:, None], np.ones(30))
+    ensemble = fit_ensemble(measures, data, Data.at(x), 1.0, np.random.default_rng(0))
+    levels = np.random.default_rng(0).permutation(2001) / 2001
+    draws = ensemble.drawn(np.repeat(points, len(levels), axis=0), np.tile(levels, 5)).reshape(5, -1)
+    assert np.ptp(draws, axis=1).min() > 0
+    assert np.all(np.abs(draws.mean(axis=1) - ensemble(points)[:, 0]) < 0.01 * np.ptp(draws, axis=1))
+
+
 def copy_of(problem, degree, rank):
     rng = np.random.default_rng(0)
     law, tree = law_of(problem.distribution, rng), Tree.balanced(range(problem.dimension))

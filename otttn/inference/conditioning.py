@@ -11,7 +11,7 @@ from otttn.inference.between import Between
 from otttn.inference.calibration import white_part
 from otttn.inference.continuation import Continuation
 from otttn.inference.covariances import StationaryCovariance
-from otttn.inference.data import Data, rms
+from otttn.inference.data import Data
 from otttn.inference.extrapolation import unseen_by
 from otttn.inference.kinship import means_of, nearness
 from otttn.inference.posterior import Posterior
@@ -51,11 +51,9 @@ def _total_variances(function: TensorFunction, data: Data, probes: Data) -> np.n
     return probes.mean((values - probes.mean(values)) ** 2) * (high > low)
 
 
-def _unguided_share(data: Data) -> float:
+def _unseen_share(data: Data) -> float:
     """Cheaper runs have seen all of an output but this share of its deviation."""
-    if not data.guides or len(data) <= tuning.FEW:
-        return 1.0
-    return min(2 * rms(data.y[:, 0] - data.line_in_guides(data.x)), 1)
+    return min(2 * data.unguided_share, 1) if data.guides and len(data) > tuning.FEW else 1.0
 
 
 def posterior_of(
@@ -102,7 +100,7 @@ def posterior_of(
         noise_ratio = white @ shares * len(given.data) / len(data) / (smooth @ shares + TINY)
         yield Between.of(given, noise_ratio), portions[k]
         unseen = None if is_measured else unseen_by(own, law, part, np.sqrt(white @ shares), rng)
-        yield unseen, outward[k] * _unguided_share(own)
+        yield unseen, outward[k] * _unseen_share(own)
         yield Continuation.of(part, law, data.x[: tuning.SMALL_MATRIX], error), outward[k]
 
     found = [(source, row) for k in range(len(outward)) for source, row in sources(k) if source]

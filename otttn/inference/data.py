@@ -10,7 +10,7 @@ import numpy as np
 from otttn.inference import tuning
 from otttn.inference.guides import Guide
 from otttn.inference.readings import Readings
-from otttn.linear.precision import FAINT
+from otttn.linear.precision import FAINT, TINY
 from otttn.network.function import TensorFunction
 
 _BY_RUN = ("x", "y", "weights", "noises", "counts", "slopes", "steps")
@@ -121,6 +121,11 @@ class Data:
         """At those points, the least-squares fit of one output by a constant and the guides."""
         own, others = (np.column_stack([np.ones(len(z)), *(guide(z) for guide in self.guides)]) for z in (self.x, x))
         return others @ np.linalg.lstsq(own, self.y[:, 0], rcond=FAINT)[0]
+
+    @property
+    def unguided_share(self) -> float:
+        """Of one output's deviation, what that line leaves."""
+        return rms(self.y[:, 0] - self.line_in_guides(self.x)) / (float(np.std(self.y)) + TINY)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return self.weights @ values / len(self)

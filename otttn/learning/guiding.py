@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from otttn.inference import tuning
-from otttn.inference.data import Data
 from otttn.inference.ensemble import best_ensemble
 from otttn.inference.guides import Guide
 from otttn.inference.posterior import Posterior
@@ -15,7 +14,6 @@ from otttn.learning.copying import Original, copied
 from otttn.learning.pooling import Pooled
 from otttn.learning.problem import Problem
 from otttn.learning.scoring import Candidate, score
-from otttn.linear.precision import TINY
 
 
 def guide_from(posterior: Posterior, runs: Prepared, x: np.ndarray) -> Guide:
@@ -23,11 +21,6 @@ def guide_from(posterior: Posterior, runs: Prepared, x: np.ndarray) -> Guide:
     shown = posterior.variances(x[: tuning.LARGEST_MATRIX]).mean(axis=0)
     function = posterior.mean.rescaled(-runs.units.offset / runs.units.scale, 1 / runs.units.scale)
     return Guide(function, np.maximum(posterior.spreads - shown, 0), runs.data.x, runs.data.y)
-
-
-def _followed(data: Data) -> float:
-    """The share of the output's variance that a line in the guides explains."""
-    return float(1 - np.var(data.y[:, 0] - data.line_in_guides(data.x)) / (np.var(data.y) + TINY))
 
 
 def guided(problem: Problem, alone: Candidate, rng: np.random.Generator) -> Candidate:
@@ -40,11 +33,11 @@ def guided(problem: Problem, alone: Candidate, rng: np.random.Generator) -> Cand
     reliances = ensemble.evidence[0].reliances
     # With each, the error between the dear runs that leaving one out cannot show.
     originals: list[tuple[Original, float]] = [(ensemble, reliances @ [guide.doubts[0] for guide in data.guides])]
-    if kin := [guide for guide in data.guides if _followed(replace(data, guides=[guide])) > 0.5]:
+    if kin := [guide for guide in data.guides if replace(data, guides=[guide]).unguided_share < 0.5]:
         (own,) = (pooled := Pooled(problem, data, kin, rng)).evidence
         originals.append((pooled, problem.probes.mean(own.variances) + own.noise))
     # Few runs score a fit roughly. So guides that follow the output have the benefit of the doubt, and others do not.
-    bar, helpful = (0.5 + _followed(data) * (tuning.MARGIN - 0.5)) * alone.error, []
+    bar, helpful = (tuning.MARGIN - data.unguided_share * (tuning.MARGIN - 0.5)) * alone.error, []
     for original, hidden in originals:
         if problem.validation is not None or score(problem, original.evidence[0]) ** 2 + hidden <= bar**2:
             copy = copied(problem, original, rng).fits[0]

@@ -108,8 +108,8 @@ class Search:
         """
         idle, effort = 0, self.problem.effort
         for rng in self._rng.spawn(round(effort * tuning.ROUNDS) if self._lineages else 0):
-            # Where the process leads, the model is seldom one that a few more moves would crack.
-            haste = 1 + self.standings.best.is_reference
+            # Where the process leads, and is far from exact, the model is seldom one that more moves would crack.
+            haste = 1 + ((best := self.standings.best).is_reference and best.error > tuning.QUIET)
             if self.is_done or idle >= max(effort * tuning.IDLE_ROUNDS / haste, 2):
                 break
             if self._work > effort * tuning.MOST_WORK:
@@ -123,10 +123,9 @@ class Search:
             lineage.advance(self.problem, before, self._refine, rng)
             idle = 0 if self._leading < tuning.PROGRESS * before else idle + (not racers)
         standings = self.standings
-        best = (
-            standings.best if self.is_done else averaged(self.problem, self._candidates, standings.reference, self._rng)
-        )
-        return _tidied(self.problem, best)
+        if self.is_done:
+            return _tidied(self.problem, standings.best)
+        return _tidied(self.problem, averaged(self.problem, self._candidates, standings.reference, self._rng))
 
 
 def _tidied(problem: Problem, candidate: Candidate) -> Candidate:
