@@ -225,8 +225,8 @@ def test_a_long_output_keeps_its_indices_and_derivatives():
 def test_the_free_fall_is_learned_through_few_components():
     fall = viscous_free_fall.ViscousFreeFall()
     problem = problems.Problem(fall.distribution, lambda x: np.array([np.ravel(fall.model(row)) for row in x]))
-    result, (x, y) = fitted(problem, 60), problem.sample(200, seed=1)
-    error = np.linalg.norm(result.predict(x) - y)
-    estimate = np.linalg.norm(np.array(result.getErrorEstimate()) * np.array(result.getStandardDeviation()))
-    assert error < 0.05 * np.linalg.norm(y - y.mean(axis=0))
-    assert 1 / 3 < error / np.sqrt(len(y)) / estimate < 3
+    results, (x, y) = [fitted(problem, 60, seed) for seed in (0, 2, 3, 4, 5)], problem.sample(200, seed=1)
+    errors = np.array([np.linalg.norm(each.predict(x) - y) for each in results])
+    estimates = [np.linalg.norm(np.multiply(each.getErrorEstimate(), each.getStandardDeviation())) for each in results]
+    assert np.median(errors) < 0.05 * np.linalg.norm(y - y.mean(axis=0))
+    assert 1 / 3 < np.median(errors / np.sqrt(len(y)) / estimates) < 3

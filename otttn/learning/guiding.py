@@ -33,7 +33,7 @@ def guided(problem: Problem, alone: Candidate, rng: np.random.Generator) -> Cand
     reliances = ensemble.evidence[0].reliances
     # With each, the error between the dear runs that leaving one out cannot show.
     originals: list[tuple[Original, float]] = [(ensemble, reliances @ [guide.doubts[0] for guide in data.guides])]
-    kin = [guide for guide in data.guides if replace(data, guides=[guide]).unguided_share < 0.5]
+    kin = [guide for guide in data.guides if replace(data, guides=[guide]).unguided_share ** 2 < 0.5]
     # More dear runs than that would leave the chains no room for cheap ones, and need no help with coordinates.
     if kin and len(data) <= tuning.SMALL_MATRIX:
         (own,) = (pooled := Pooled(problem, data, kin, rng)).evidence
