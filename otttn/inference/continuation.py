@@ -40,12 +40,16 @@ def limited(function: TensorFunction, law: InputLaw, error: float) -> TensorFunc
     return replace(function, bases=bases)
 
 
+def _slopes(function: TensorFunction, x: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.mean(function.gradient(x)[..., 0] ** 2, axis=0))
+
+
 @dataclass(frozen=True, eq=False)
 class Continuation(Features):
     """An error of that `size` grows as the bases do from a bound to its limit, and then as the function varies inside.
 
-    Each row of `ends` is an input, its bound, its limit and the function's RMS slope in that input. In some saved
-    results the slope `is_ramped` in from the bound.
+    Each row of `ends` is an input, its bound, its limit and the function's RMS slope in that input, inside or at
+    the bound, whichever is steeper. In some saved results the slope `is_ramped` in from the bound.
     """
 
     ends: np.ndarray
@@ -68,8 +72,11 @@ class Continuation(Features):
         ]
         if not ends:
             return None
-        slopes = np.sqrt(np.mean(function.gradient(x)[..., 0] ** 2, axis=0))
-        return Continuation.on(function, np.array([(*end, slopes[end[0]]) for end in ends]), tuning.MINOR * error)
+        inside, table = _slopes(function, x), []
+        for index, bound, limit in ends:
+            face = np.where(np.arange(law.dimension) == index, bound, x[: tuning.FEW**2])
+            table.append((index, bound, limit, max(inside[index], _slopes(function, face)[index])))
+        return Continuation.on(function, np.array(table), tuning.MINOR * error)
 
     def features(self, x: np.ndarray) -> np.ndarray:
         inputs, bounds, limits, slopes = self.ends.T
