@@ -252,7 +252,7 @@ def rewritten(path, change, fixture="version1.otttn"):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header, arrays: header.update(version=6), "version 6, newer"),
+        (lambda header, arrays: header.update(version=7), "version 7, newer"),
         (lambda header, arrays: arrays.pop("core1"), "damaged"),
         (lambda header, arrays: arrays.update(core0=np.ones((999, 1))), "damaged"),
         (lambda header, arrays: header["tree"][0].append(77), "damaged"),

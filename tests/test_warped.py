@@ -64,11 +64,11 @@ def test_the_radial_kernel_is_its_four_exponentials(square, decay):
     points = Radial.of(0.5 + np.sqrt(-2 * exponents[:, None]), np.full(41, 3.0), decay)
     expected = 6 * sum(decay**k * np.exp(4**k * exponents) for k in range(4))
     add_radial(total := widened(np.ones((3, 41))), points.rows, centres.rows, decay, False)
-    assert_allclose(total[:, :41], [1 + expected] * 3, rtol=0, atol=1e-12)
+    assert_allclose(total[:, :41], [1 + expected] * 3, rtol=0, atol=1e-13)
     sum_radial(
         sums := widened(np.ones((2, 41))), points.rows, centres.rows, decay, np.array([[2.0, 1], [3, 1], [1, 1]])
     )
-    assert_allclose(sums[:, :41], 1 + expected * [[6], [3]], rtol=0, atol=6e-12)
+    assert_allclose(sums[:, :41], 1 + expected * [[6], [3]], rtol=0, atol=1e-12)
 
 
 @given(st.floats(-30, 30))

@@ -7,7 +7,8 @@ import numpy as np
 import scipy
 
 from otttn.inference import tuning
-from otttn.inference.process import Process
+from otttn.inference.data import Data
+from otttn.inference.process import Process, fit_process
 from otttn.inference.sources import Source
 from otttn.linear.factorisations import solve_factored
 from otttn.linear.precision import ROUNDING, TINY
@@ -22,12 +23,14 @@ class Between(Source):
     """The process's own error, times an envelope.
 
     Its variance rises with the output's height by the `slope`: a model with a heavy tail errs most where it is large.
-    In some saved results it goes as a `power` of the process's.
+    The fit itself may know better where it errs, and `relief` is the logarithm of the factor that this takes.
+    In some saved results the variance goes as a `power` of the process's.
     """
 
     process: Process
     slope: float
     power: float = 1.0
+    relief: Process | None = None
 
     @staticmethod
     def of(process: Process, noise_ratio: float) -> Between:
@@ -53,11 +56,22 @@ class Between(Source):
         slope = scipy.optimize.minimize_scalar(cost, bounds=(-tuning.DOUBT, tuning.DOUBT), method="bounded").x
         return Between(with_nugget(low), float(slope))
 
+    def following(self, doubts: Data) -> Between:
+        """With a variance in proportion to the fit's own at those probes, within limits."""
+        own, told = self.variances(doubts.x), doubts.y[:, 0]
+        ratios = np.clip(told / doubts.mean(told) * doubts.mean(own) / own, tuning.INVISIBLE, 1 / tuning.INVISIBLE)
+        logs = Data(doubts.x, np.log(ratios)[:, None], np.ones(len(doubts)))
+        relief = fit_process(self.process.covariance, logs.rows(slice(tuning.SMALL_MATRIX // 2)))
+        return replace(self, relief=replace(relief, data=logs))
+
     def _parts(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The process's variances, and the envelope."""
         means, variances = self.process.moments(x)
         variances += ROUNDING
-        return variances, np.sqrt(variances ** (self.power - 1) * np.exp(self.slope * _heights(self.process, means)))
+        logs = self.slope * _heights(self.process, means)
+        if self.relief:
+            logs += np.clip(self.relief(x), self.relief.data.y.min(), self.relief.data.y.max())
+        return variances, np.sqrt(variances ** (self.power - 1) * np.exp(logs))
 
     def variances(self, x: np.ndarray) -> np.ndarray:
         variances, envelope = self._parts(x)

@@ -65,11 +65,13 @@ def posterior_of(
     is_measured: bool = False,
     process: Process | None = None,
     gaps: np.ndarray | float = 0.0,
+    doubts: Data | None = None,
 ) -> Posterior:
     """The function is in the user's units, and its `errors` in those of the runs.
 
     Unless they were measured on fresh points of the law, what the design cannot see is added to them.
     `process` is one already fitted to the runs of a single output. `gaps` are what copying lost, which is no noise.
+    `doubts` are the fit's own variances at some probes.
     """
     data, probes = replace(runs.data, slopes=None).shuffled(rng), probes_of(law, tuning.LARGEST_MATRIX, rng)
     reduced = replace(
@@ -85,23 +87,23 @@ def posterior_of(
     portions = outward + TINY * np.eye(len(outward), 1) * ~outward.any(axis=0)
     portions *= np.sqrt(smooth) / np.linalg.norm(portions, axis=0)
 
+    mixed = reduced.tensor.map_outputs(reduced.scale[:, None] * inward)
+    parts = replace(reduced, tensor=mixed, offset=np.zeros(len(outward)), scale=np.ones(len(outward)))
+    by_part = (np.abs(inward) / np.abs(inward).sum(axis=0)).T
+    unseen = [None] * len(outward) if is_measured else unseen_by(data, law, parts, np.sqrt(by_part @ white), rng)
+
     def sources(k: int) -> Iterator[tuple[Source | None, np.ndarray]]:
-        own, shares = data.column(k) if is_separate else data.combined(inward[:, [k]]), np.abs(inward[:, k])
-        shares = shares / shares.sum()
+        own, shares = data.column(k) if is_separate else data.combined(inward[:, [k]]), by_part[k]
         error = float(np.sqrt(errors**2 @ shares))
-        part = replace(
-            reduced,
-            tensor=reduced.tensor.map_outputs((reduced.scale * inward[:, k])[:, None]),
-            offset=np.zeros(1),
-            scale=np.ones(1),
-        )
         given = process or _process(own, law, error)
         # Each run that the process is given stands for several, and is that much less noisy.
         noise_ratio = white @ shares * len(given.data) / len(data) / (smooth @ shares + TINY)
-        yield Between.of(given, noise_ratio), portions[k]
-        unseen = None if is_measured else unseen_by(own, law, part, np.sqrt(white @ shares), rng)
-        yield unseen, outward[k] * _unseen_share(own)
-        yield Continuation.of(part, law, data.x[: tuning.SMALL_MATRIX], error), outward[k]
+        between = Between.of(given, noise_ratio)
+        if doubts and (doubts.y @ shares).any():
+            between = between.following(doubts.combined(shares[:, None]))
+        yield between, portions[k]
+        yield unseen[k], outward[k] * _unseen_share(own)
+        yield Continuation.of(parts.marginal([k]), law, data.x[: tuning.SMALL_MATRIX], error), outward[k]
 
     found = [(source, row) for k in range(len(outward)) for source, row in sources(k) if source]
     masses = np.array([probes.mean(source.variances(probes.x)) for source, _ in found])

@@ -17,10 +17,10 @@ from otttn.network.function import TensorFunction
 
 def _spectra(
     function: TensorFunction, law: InputLaw, bases: Sequence[Basis], used: Sequence[int], rng: np.random.Generator
-) -> tuple[np.ndarray, float]:
-    """The function's variance by input and degree, along random lines; and the part that is in interactions."""
-    energies, joint = np.zeros((law.dimension, max(basis.size for basis in bases))), 0.0
-    lines = law.stratified(2 * tuning.FEW, rng)
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each output's variance by input and degree, along random lines; and the part that is in interactions."""
+    outputs, lines = function.tensor.outputs, law.stratified(2 * tuning.FEW, rng)
+    energies, joint = np.zeros((outputs, law.dimension, max(basis.size for basis in bases))), np.zeros(outputs)
     for index in used:
         nodes, weights = law.marginals[index].rule()
         nodes, weights = nodes[weights > ROUNDING], weights[weights > ROUNDING]
@@ -30,8 +30,9 @@ def _spectra(
         points[:, index] = np.repeat(nodes, len(lines))
         values = function(points).reshape(len(nodes), -1)
         series = np.linalg.lstsq(bases[index].values(nodes) * roots, values * roots, rcond=None)[0][1:]
-        energies[index, 1 : len(series) + 1] = np.mean(series**2, axis=1)
-        joint += series.var(axis=1).sum() / 2
+        series = series.reshape(len(series), len(lines), outputs)
+        energies[:, index, 1 : len(series) + 1] = np.mean(series**2, axis=1).T
+        joint += series.var(axis=1).sum(axis=0) / 2
     return energies, joint
 
 
@@ -126,22 +127,26 @@ def _largest_terms(found: Sequence[Directions], doubts: Sequence[np.ndarray], le
 
 
 def unseen_by(
-    data: Data, law: InputLaw, function: TensorFunction, error: float, rng: np.random.Generator
-) -> Unseen | None:
-    """For one output, whose runs scatter about the fit by that error. None if they see all that random ones do."""
+    data: Data, law: InputLaw, function: TensorFunction, errors: np.ndarray, rng: np.random.Generator
+) -> list[Unseen | None]:
+    """For each output, whose runs scatter about the fit by its error. None if they see all that random ones do."""
     sizes = function.tensor.sizes
     used = [index for index, group in enumerate(function.groups) if max(sizes[mode] for mode in group) > 1]
     paired = sorted(list(dict.fromkeys([*used, *range(law.dimension)]))[: tuning.MOST_INPUTS_SEARCHED])
     bases, found = directions_of(data.rows(slice(tuning.MOST_REFINED_RUNS)), law, paired)
     if min(each.visibility.min() for each in found) > tuning.INVISIBLE:
-        return None
-    energies, joint = _spectra(function, law, bases, used, rng)
-    resolution, visibility = max(error, ROUNDING) ** 2 / len(data), np.full_like(energies, 1 / TINY)
+        return [None] * len(errors)
+    spectra, joints = _spectra(function, law, bases, used, rng)
+    shares, visibility = _typical_shares(law, bases), np.full_like(spectra[0], 1 / TINY)
     for row, each in zip(visibility, found):
         row[: len(each.visibility)] = each.visibility
-    prior = _expectations(energies, joint, _typical_shares(law, bases), visibility, resolution)
-    doubts = [
-        _doubts(prior.of(each), each.visibility, resolution) * (each.visibility < tuning.INVISIBLE) for each in found
-    ]
-    terms = _largest_terms(found, doubts, max(resolution, tuning.FINEST**2))
-    return Unseen({index: bases[index] for term in terms for index in term.inputs}, terms) if terms else None
+
+    def unseen(energies: np.ndarray, joint: float, resolution: float) -> Unseen | None:
+        prior = _expectations(energies, joint, shares, visibility, resolution)
+        doubts = [
+            _doubts(prior.of(own), own.visibility, resolution) * (own.visibility < tuning.INVISIBLE) for own in found
+        ]
+        terms = _largest_terms(found, doubts, max(resolution, tuning.FINEST**2))
+        return Unseen({index: bases[index] for term in terms for index in term.inputs}, terms) if terms else None
+
+    return list(map(unseen, spectra, joints, np.maximum(errors, ROUNDING) ** 2 / len(data)))

@@ -48,15 +48,14 @@ def with_noise(
     if 0 < len(outputs) <= tuning.MOST_SEPARATE_OUTPUTS:
         rows = rng.permutation(len(data))[: tuning.MOST_CONDITIONED_RUNS]
         probes = probes_of(law, tuning.LARGEST_MATRIX, rng)
-        stated = None if runs.stated is None else _stated_with_misfit(posterior, runs, data.noises)[rows]
-        squares, doubts = _squares(posterior, runs, left_out, rows)
+        if runs.stated is None:
+            shape_of, tables = learned_shape, _squares(posterior, runs, left_out, rows)
+        else:
+            shape_of, tables = stated_shape, [_stated_with_misfit(posterior, runs, data.noises)[rows]]
         for output in outputs.tolist():
             at_runs, at_probes = (posterior.mean.marginal([output])(x)[:, 0] for x in (data.x[rows], probes.x))
             covariance, x = shape_covariance(law, at_runs), np.column_stack([data.x[rows], at_runs])
-            if stated is None:
-                process = learned_shape(covariance, x, squares[:, output], doubts[:, output])
-            else:
-                process = stated_shape(covariance, x, stated[:, output])
+            process = shape_of(covariance, x, *(table[:, output] for table in tables))
             if process:
                 level = probes.mean(NoiseShape(process, 0.0)(probes.x, at_probes))
                 shapes[output] = NoiseShape(process, float(np.log(level)))

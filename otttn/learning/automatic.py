@@ -75,6 +75,7 @@ class Learner:
             best, is_measured = self._one_output(0, data.column(0), validation, effort, fresh), validation is not None
             errors = np.array([best.error])
             outcome = Outcome(best.function, errors, self._history, "automatic", [best.evidence], is_measured)
+            outcome = replace(outcome, doubts=self._doubts([best], np.ones((1, 1))))
         outcome = replace(outcome, left_out=_left_out(data, outcome.evidence))
         if constraints.ranks is not None:
             return self._at_imposed_ranks(data, validation, outcome)
@@ -125,7 +126,14 @@ class Learner:
         function = TensorFunction.of(mixed(weights), whole.bases, mixture.offsets + whole.offset @ weights)
         scores = np.hypot(mixture.errors, np.linalg.norm(root @ weights, axis=0))
         scores = scores if validation is None else validation.errors(function)
-        return Outcome(function, scores, self._history, "automatic", mixture.evidence, validation is not None)
+        outcome = Outcome(function, scores, self._history, "automatic", mixture.evidence, validation is not None)
+        return replace(outcome, doubts=self._doubts(mixture.fits, weights))
+
+    def _doubts(self, fits: Sequence[Candidate], weights: np.ndarray) -> Data:
+        """Of the sums of those fits. One that chose its coefficients knows nothing of what it left out."""
+        variances = np.column_stack([fit.evidence.variances * fit.is_reference for fit in fits])
+        first = replace(self._probes, y=variances).rows(slice(tuning.SMALL_MATRIX))
+        return first.combined(weights**2)
 
     def _gaps(self, first: TensorFunction, second: TensorFunction) -> np.ndarray:
         return np.sqrt(self._probes.mean((first(self._probes.x) - second(self._probes.x)) ** 2))

@@ -71,7 +71,7 @@ def concluded(outcome: Outcome, runs: Prepared, law: InputLaw, rng: np.random.Ge
     errors = np.where(np.any(runs.data.y != 0, axis=0), errors, _error_of_constants(runs) * (not outcome.measured))
     function = limited(in_user_units(outcome.function, runs), law, errors.max())
     gaps = np.array([own.gap for own in outcome.evidence] or [0.0])
-    posterior = posterior_of(function, runs, law, errors, rng, outcome.measured, gaps=gaps)
+    posterior = posterior_of(function, runs, law, errors, rng, outcome.measured, gaps=gaps, doubts=outcome.doubts)
     posterior = with_noise(posterior, runs, outcome.left_out_at(runs.unmerged.x), law, rng)
     left_out = outcome.left_out and replace(
         outcome.left_out, y=runs.units.offset + runs.units.scale * outcome.left_out.y

@@ -43,9 +43,9 @@ class Mixture:
     """outputs = `offsets` + the ingredients' outputs times `weights`, with `errors` as a search would score them."""
 
     def __init__(self, data: Data, ingredients: Sequence[Ingredient]) -> None:
-        self.ingredients, self._fits = ingredients, [fit for each in ingredients for fit in each.fits]
-        self.scores = np.array([fit.error for fit in self._fits]) + TINY
-        self.weights, self.offsets = np.zeros((len(self._fits), data.y.shape[1])), data.mean(data.y)
+        self.ingredients, self.fits = ingredients, [fit for each in ingredients for fit in each.fits]
+        self.scores = np.array([fit.error for fit in self.fits]) + TINY
+        self.weights, self.offsets = np.zeros((len(self.fits), data.y.shape[1])), data.mean(data.y)
         self._roots = np.sqrt(data.weights)[:, None]
         self.left_out = (data.y - self.offsets) * self._roots * len(data) / (len(data) - 1)
         self.errors = np.sqrt(np.mean(self.left_out**2, axis=0))
@@ -58,13 +58,13 @@ class Mixture:
         values = np.hstack([each.values for each in self.ingredients])
         misses = (np.hstack([each.runs.y for each in self.ingredients]) - values) * self._roots
         # A fit to very many runs has left out only the first of them.
-        count = min(len(fit.evidence.left_out) for fit in self._fits)
-        left_out = np.column_stack([fit.evidence.left_out[:count] for fit in self._fits])
-        gaps = np.minimum([fit.evidence.gap for fit in self._fits], self.scores)
+        count = min(len(fit.evidence.left_out) for fit in self.fits)
+        left_out = np.column_stack([fit.evidence.left_out[:count] for fit in self.fits])
+        gaps = np.minimum([fit.evidence.gap for fit in self.fits], self.scores)
         left_out *= np.sqrt((self.scores**2 - gaps**2) / (np.mean(left_out**2, axis=0) + TINY))
         unseen = np.sqrt(np.maximum(self.scores**2 - np.mean(misses**2, axis=0), (tuning.MINOR * self.scores) ** 2))
         # A sum that magnifies a winner's error meets all of it, and not only what its score has shown.
-        unseen *= np.maximum([expected_error(fit.error, fit.evidence, False) for fit in self._fits] / self.scores, 1)
+        unseen *= np.maximum([expected_error(fit.error, fit.evidence, False) for fit in self.fits] / self.scores, 1)
         penalty = _error_root(left_out, unseen + tuning.NEGLIGIBLE * ROUNDING) * len(data) ** 0.5
         centre, centred = data.mean(values), (data.y - self.offsets) * self._roots
         q, r = np.linalg.qr(np.vstack([(values - centre) * self._roots, penalty]))
@@ -89,14 +89,14 @@ class Mixture:
                 place
             ] - ROUNDING:
                 self._own[output], self.errors[output], self.offsets[output] = each.fits[0], each.fits[0].error, 0.0
-                self.weights[:, output] = np.eye(1, len(self._fits), place)[0]
+                self.weights[:, output] = np.eye(1, len(self.fits), place)[0]
 
     @property
     def evidence(self) -> list[Evidence]:
         """A sum takes after its terms, each as far as its error counts in it."""
         shares = (self.weights * self.scores[:, None]) ** 2
         shares /= shares.sum(axis=0) + TINY
-        own = [fit.evidence for fit in self._fits]
+        own = [fit.evidence for fit in self.fits]
         noises = np.minimum([each.noise for each in own] / self.scores**2, 1) @ shares + ~shares.any(axis=0)
         rivalries = [each.rivalry for each in own] / self.scores @ shares
         chosen, guides = [each.spent for each in own] @ shares, max((len(each.reliances) for each in own), default=0)

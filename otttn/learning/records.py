@@ -33,7 +33,7 @@ class Outcome:
     `evidence` is what lies behind each score, where a search found it. Scores that were `measured` on
     fresh points of the law need no allowance for the design. Once it has a `posterior`, the function
     is in the user's units and the errors are final. `left_out` has, for some of the runs, what was
-    predicted of each without it.
+    predicted of each without it, and `doubts` has the fit's own variances at some probes.
     """
 
     function: TensorFunction
@@ -44,6 +44,7 @@ class Outcome:
     measured: bool = False
     posterior: Posterior | None = None
     left_out: Data | None = None
+    doubts: Data | None = None
 
     def left_out_at(self, x: np.ndarray) -> np.ndarray | None:
         """Those predictions with a row for each of the runs, and NaN where there is none."""

@@ -32,7 +32,11 @@ def _described_process(process: Process) -> tuple[Header, np.ndarray]:
 def _described(source: Source) -> tuple[Header, np.ndarray]:
     if isinstance(source, Between):
         entry, table = _described_process(source.process)
-        return entry | {"kind": "between", "power": source.power, "slope": source.slope}, table
+        entry |= {"kind": "between", "power": source.power, "slope": source.slope, "relief": None}
+        if source.relief:
+            own, probes = _described_process(source.relief)
+            entry["relief"], table = own | {"probes": len(probes)}, np.vstack([probes, table])
+        return entry, table
     if isinstance(source, Continuation):
         return {"kind": "continuation", "size": source.size, "ramped": source.is_ramped}, source.ends
     assert isinstance(source, Unseen)
@@ -55,7 +59,11 @@ def _process(entry: Header, array: np.ndarray, dimension: int) -> Process:
 
 
 def _between(entry: Header, array: np.ndarray, mean: TensorFunction) -> Source:
-    return Between(_process(entry, array, len(mean.groups)), float(entry["slope"]), float(entry["power"]))
+    dimension, relief = len(mean.groups), None
+    if own := entry["relief"]:
+        probes, array = np.split(array, [own["probes"]])
+        relief = _process(own, probes, dimension)
+    return Between(_process(entry, array, dimension), float(entry["slope"]), float(entry["power"]), relief)
 
 
 def _continuation(entry: Header, array: np.ndarray, mean: TensorFunction) -> Source:

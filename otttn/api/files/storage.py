@@ -22,7 +22,7 @@ from otttn.network.function import TensorFunction
 from otttn.network.tensor import Tensor
 from otttn.network.tree import Tree
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 # Files are written without compression, and their numbers gain little by it.
 _MOST_INFLATION = 20
 # What may hold an infinity, and what holds NaN for an unknown.
@@ -168,7 +168,19 @@ def _upgrade_from_version_4(header: Header, arrays: Arrays) -> None:
         entry |= {"size": 0.0, "ramped": True} if entry["kind"] == "continuation" else {}
 
 
-_UPGRADES = [_upgrade_from_version_1, _upgrade_from_version_2, _upgrade_from_version_3, _upgrade_from_version_4]
+def _upgrade_from_version_5(header: Header, arrays: Arrays) -> None:
+    """The error between the runs did not follow the fit's own variance."""
+    for entry in header.get("sources", ()):
+        entry |= {"relief": None} if entry["kind"] == "between" else {}
+
+
+_UPGRADES = [
+    _upgrade_from_version_1,
+    _upgrade_from_version_2,
+    _upgrade_from_version_3,
+    _upgrade_from_version_4,
+    _upgrade_from_version_5,
+]
 
 
 def check_finite(plain: Any) -> None:
