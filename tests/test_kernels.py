@@ -1,5 +1,6 @@
 """Every kernel against a dense einsum, on random trees."""
 
+import time
 from unittest.mock import patch
 
 import numpy as np
@@ -12,7 +13,7 @@ from reference import contract, legendre, on_cube, random_tensor
 from otttn.kernels import machine
 from otttn.kernels.lanes import to_blocks
 from otttn.kernels.program import Assembler
-from otttn.kernels.threads import in_parallel
+from otttn.kernels.threads import in_parallel, in_turns
 from otttn.network.environment import Environment
 from otttn.network.messages import Linearisation
 from otttn.network.tensor import Tensor
@@ -122,3 +123,14 @@ def test_work_on_threads_keeps_its_order_and_its_errors():
     assert in_parallel(lambda k: in_parallel(abs, [-k, k], 2), range(50), 4) == [[k, k] for k in range(50)]
     with pytest.raises(ZeroDivisionError):
         in_parallel(lambda k: 1 / (k - 30), range(50), 4)
+
+
+def test_streams_that_share_threads_keep_their_order():
+    def slow_multiples(step):
+        for number in range(100):
+            time.sleep(1e-4 * (number % step))
+            yield number * step
+
+    streams = [slow_multiples(step) for step in (1, 2, 3)]
+    assert in_turns(streams, 20, 2) == [list(range(0, 20 * step, step)) for step in (1, 2, 3)]
+    assert list(map(next, streams)) == [20, 40, 60]

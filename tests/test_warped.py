@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import openturns as ot
@@ -92,7 +94,7 @@ def test_the_plain_bend_gives_back_the_input():
 
 
 def test_a_hierarchy_is_its_formula():
-    prior = Hierarchy(3)
+    prior = Hierarchy(3, SimpleNamespace)
     prior.define("a", prior.fixed(2.0) + 3 * prior.normal(), prior.normal() / 2)
     assert prior.at(np.array([0.1, -0.4, 1.5]))[0]["a"] == pytest.approx(2.3 + np.exp(-0.2) * 1.5)
 
@@ -174,7 +176,7 @@ def test_the_chain_draws_a_narrow_normal_law():
         slope = precision @ (x - centre)
         return State(x, (x - centre) @ slope / 2, slope, lambda _: precision, lambda: blur)
 
-    draws = np.array(chain(density, np.zeros(6), 12_000, 0.01, rng)[500:])
+    draws = np.array(list(islice(chain(density, np.zeros(6), 0.01, rng), 500, 12_000)))
     white = (draws - centre) @ np.linalg.cholesky(precision)
     assert np.abs(white.mean(axis=0)).max() < 0.2
     assert_allclose(np.cov(white.T), np.eye(6), atol=0.25)

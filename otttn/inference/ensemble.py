@@ -19,7 +19,7 @@ from otttn.inference.powers import Inputs, Link
 from otttn.inference.sampling import chain
 from otttn.inference.warped import Member, Warped, prior_for
 from otttn.kernels.radial import OPERATIONS
-from otttn.kernels.threads import in_parallel
+from otttn.kernels.threads import in_parallel, in_turns
 from otttn.linear.precision import TINY
 
 
@@ -178,9 +178,11 @@ def _continued(
     density: Warped, paths: Sequence[list[np.ndarray]], steps: int, rng: np.random.Generator
 ) -> list[list[np.ndarray]]:
     """On few runs, threads would only wait for the interpreter."""
-    count, starts = density.data.size, list(zip(paths, rng.spawn(len(paths))))
-    slack, threads = tuning.CHAIN_SLACK * count * density.voices, len(paths) if 2 * count > tuning.SMALL_MATRIX else 1
-    return in_parallel(lambda own: chain(density, own[0][-1], steps, slack, own[1]), starts, threads)
+    count = density.data.size
+    slack = tuning.CHAIN_SLACK * count * density.voices
+    is_heavy = 2 * count * density.prior.size > tuning.SMALL_MATRIX**2
+    chains = [chain(density, path[-1], slack, own) for path, own in zip(paths, rng.spawn(len(paths)))]
+    return in_turns(chains, steps, len(chains) if is_heavy else 1)
 
 
 def fit_ensemble(

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -14,20 +15,21 @@ class Parameters:
     """One vector, and the places in it of each named array."""
 
     flat: np.ndarray
-    at: dict[str, np.ndarray]
+    at: Any
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self.flat[self.at[name]]
+        return self.flat[getattr(self.at, name)]
 
 
 class Hierarchy:
     """A parameter is a centre, plus a normal of its own times a spread.
 
     Centres and log spreads are linear forms of the normals: arrays whose last axis holds the coefficients.
+    `layout` takes the places of the named parameters, and keeps them as attributes.
     """
 
-    def __init__(self, most: int) -> None:
-        self._most, self._bends, self._count = most + 1, np.zeros(1), 0
+    def __init__(self, most: int, layout: Callable[..., Any]) -> None:
+        self._most, self._layout, self._bends, self._count = most + 1, layout, np.zeros(1), 0
         self._forms, self._coefficients = np.argwhere(np.zeros((0, 0, 0))), np.zeros(0)
         self._places: dict[str, np.ndarray] = {}
 
@@ -56,8 +58,12 @@ class Hierarchy:
         self._forms = np.vstack([self._forms, np.argwhere(forms) + np.array([0, self._count, 0])]).copy()
         self._coefficients, self._count = np.append(self._coefficients, forms[forms != 0]), self._count + forms.shape[1]
 
+    @cached_property
+    def _at(self) -> Any:
+        return self._layout(**self._places)
+
     def at(self, normals: np.ndarray) -> tuple[Parameters, Callable[[np.ndarray], np.ndarray]]:
         """The parameters, and the map from columns of slopes in them to columns of slopes in the normals."""
         flat, slopes = parameters_at(normals, self._bends, self._forms, self._coefficients, self._count)
         pullback = partial(by_normals, self._forms, slopes, self.size)
-        return Parameters(flat, self._places), lambda columns: pullback(np.ascontiguousarray(columns))
+        return Parameters(flat, self._at), lambda columns: pullback(np.ascontiguousarray(columns))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from otttn.inference.hierarchy import Parameters
-from otttn.kernels.coordinates import Places, placed, pulled_back
+from otttn.kernels.coordinates import placed, pulled_back
 from otttn.kernels.lanes import wide_rows, widened
 from otttn.kernels.radial import add_products, add_radial, radial_slopes, sum_radial
 
@@ -58,7 +58,7 @@ class Placed:
 
     def __init__(self, table: np.ndarray, parameters: Parameters) -> None:
         self.parameters, self.count = parameters, len(table)
-        self._arguments = widened(table.reshape(len(table), -1).T), len(table), parameters.flat, Places(**parameters.at)
+        self._arguments = widened(table.reshape(len(table), -1).T), len(table), parameters.flat, parameters.at
         self._own = own = placed(*self._arguments)
         self.mean, self.trend = own.features[-2, : self.count], own.trend[:, : self.count].T
         decays = np.exp(parameters["decays"]).tolist()
@@ -94,7 +94,7 @@ class Placed:
         by_parts = [radial_slopes(part.rows, self.count, part.decay, *factors) for part in self.parts]
         by_parts[0][-1, : self.count] += by_noise
         slopes = self.pulled_back(by_parts, (others @ self.trend).T @ own, pull)
-        slopes[self.parameters.at["nugget"][-1]] = by_noise
+        slopes[self.parameters.at.nugget[-1]] = by_noise
         return slopes
 
     def pulled_back(self, by_parts: Sequence[np.ndarray], by_trend: np.ndarray, pull: np.ndarray) -> np.ndarray:

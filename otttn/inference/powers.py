@@ -12,12 +12,26 @@ from numpy.polynomial.hermite_e import hermevander
 
 from otttn.bases import families
 from otttn.bases.basis import polynomials
+from otttn.bases.coordinate import Coordinate
 from otttn.bases.measure import Measure
 from otttn.inference import tuning
 from otttn.inference.guides import Guide
 from otttn.kernels.elementary import LEAST_BEND
-from otttn.kernels.machine import LOGARITHM
+from otttn.kernels.machine import AFFINE, LOGARITHM
+from otttn.kernels.program import ONES, Assembler, Program, Rows
 from otttn.linear.precision import FAINT, ROUNDING, TINY
+
+
+def _tabulation(measures: Sequence[Measure], coordinates: Sequence[Coordinate], guides: int) -> Program:
+    """From points to their scores and then each higher degree, with zeros for the guides and for missing degrees."""
+    assembler, columns = Assembler(len(measures)), []
+    zeros = [assembler.warp(ONES, AFFINE, 0.0, 0.0)] * (tuning.LOW_DEGREE + 1)
+    for index, (measure, coordinate) in enumerate(zip(measures, coordinates)):
+        basis = polynomials(measure, len(zeros), families.wide_physical_coordinate(measure))
+        start, size = basis.emit_pieces(assembler, x := assembler.column(index))
+        higher = [Rows(start + degree, 1) for degree in range(2, size)]
+        columns.append([coordinate.emit(assembler, x), *higher, *zeros][: len(zeros)])
+    return assembler.finish([row for rows in zip(*columns, *[zeros] * guides) for row in rows])
 
 
 class Inputs:
@@ -28,12 +42,8 @@ class Inputs:
 
     def __init__(self, measures: Sequence[Measure], guides: Sequence[Guide] = (), x: Any = None) -> None:
         physical = [families.physical_coordinate(measure) for measure in measures]
-        self._coordinates = [families.standardised(*each) for each in zip(measures, physical)]
-        self._bases = [
-            polynomials(measure, tuning.LOW_DEGREE + 1, families.wide_physical_coordinate(measure))
-            for measure in measures
-        ]
-        warps = [coordinate.warps for coordinate in self._coordinates]
+        coordinates = [families.standardised(*each) for each in zip(measures, physical)]
+        self._table, warps = _tabulation(measures, coordinates, len(guides)), [each.warps for each in coordinates]
         self._guides = [(guide, Link(guide(x))) for guide in guides]
         plain = [(own[0].kind == LOGARITHM) / own[-1].scale for own in warps]
         self.plain, self.guides = np.array(plain + [link.plain for _, link in self._guides]), len(guides)
@@ -41,12 +51,9 @@ class Inputs:
     def __call__(self, x: np.ndarray, shifts: np.ndarray | float = 0.0) -> np.ndarray:
         """As (points, degrees from one, inputs), with the scores in place of the first degree.
 
-        The points run fastest in memory. `shifts` are added to the guides' predictions.
+        `shifts` are added to the guides' predictions.
         """
-        table = np.zeros((tuning.LOW_DEGREE + 1, len(self.plain), len(x))).transpose(2, 0, 1)
-        for index, (coordinate, basis, column) in enumerate(zip(self._coordinates, self._bases, x.T)):
-            table[:, : basis.size - 1, index] = basis.values(column)[:, 1:]
-            table[:, 0, index] = coordinate(column)
+        table = self._table(x).reshape(len(x), tuning.LOW_DEGREE + 1, len(self.plain))
         for index, (guide, link) in enumerate(self._guides, x.shape[1]):
             scores = link.scores(guide(x) + np.broadcast_to(shifts, self.guides)[index - x.shape[1]])
             table[:, :, index] = hermevander(tuning.DOUBT * np.tanh(scores / tuning.DOUBT), table.shape[1])[:, 1:]

@@ -1,6 +1,6 @@
 """Draws from a posterior whose prior is standard normal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,36 +38,36 @@ def _steered(heading: np.ndarray, slope: np.ndarray, time: float) -> tuple[np.nd
 
 
 def chain(
-    density: Callable[..., State], start: np.ndarray, count: int, slack: float, rng: np.random.Generator
-) -> list[np.ndarray]:
-    """Places, by microcanonical Langevin dynamics (Robnik and Seljak).
+    density: Callable[..., State], start: np.ndarray, slack: float, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Places without end, by microcanonical Langevin dynamics (Robnik and Seljak).
 
     The speed is constant under a running mean of the curvature, so a steep start neither stalls nor throws it.
     Steps err in the energy by about `slack`: an average gains more from moving on than from exact draws.
     """
-    state, step, places, memory = density(start, 0.0, rng), tuning.MINOR / 2, [], tuning.CHAIN_MEMORY
+    state, step, memory = density(start, 0.0, rng), tuning.MINOR / 2, tuning.CHAIN_MEMORY
     heading, metric = _unit(rng.standard_normal(len(start))), state.curvature(rng)
-    for turn in range(count):
-        if turn % (memory // 2) == 0:
-            blur = state.blur()
-            state = density(state.place, blur, rng)
-            metric = (metric + state.curvature(rng)) / 2
-            factor = cholesky(metric)
-            slope = blas.dtrsv(factor, state.gradient, lower=1)
-        with np.errstate(all="ignore"):
-            heading, before = _steered(heading, slope, step / 2)
-            try:
-                move = step * len(start) ** 0.5 * blas.dtrsv(factor, heading, lower=1, trans=1)
-                trial = density(state.place + move, blur, rng)
-                heading, after = _steered(heading, next_slope := blas.dtrsv(factor, trial.gradient, lower=1), step / 2)
-                excess = trial.cost - state.cost + before + after
-            except np.linalg.LinAlgError:
-                excess = np.inf
-        noise = rng.standard_normal(len(start))
-        if excess < tuning.FAR_BEHIND * slack:
-            state, slope, heading = trial, next_slope, _unit(heading + noise * (2 / memory / len(start)) ** 0.5)
-        else:
-            heading, step = _unit(noise), step * 0.5**0.5
-        step *= np.exp((1 if abs(excess) < slack else -2) / memory)
-        places.append(state.place)
-    return places
+    while True:
+        blur = state.blur()
+        state = density(state.place, blur, rng)
+        metric = (metric + state.curvature(rng)) / 2
+        factor = cholesky(metric.T)
+        slope = blas.dtrsv(factor, state.gradient, lower=1)
+        for _ in range(memory):
+            with np.errstate(all="ignore"):
+                heading, before = _steered(heading, slope, step / 2)
+                try:
+                    move = step * len(start) ** 0.5 * blas.dtrsv(factor, heading, lower=1, trans=1)
+                    trial = density(state.place + move, blur, rng)
+                    next_slope = blas.dtrsv(factor, trial.gradient, lower=1)
+                    heading, after = _steered(heading, next_slope, step / 2)
+                    excess = trial.cost - state.cost + before + after
+                except np.linalg.LinAlgError:
+                    excess = np.inf
+            noise = rng.standard_normal(len(start))
+            if excess < tuning.FAR_BEHIND * slack:
+                state, slope, heading = trial, next_slope, _unit(heading + noise * (2 / memory / len(start)) ** 0.5)
+            else:
+                heading, step = _unit(noise), step * 0.5**0.5
+            step *= np.exp((1 if abs(excess) < slack else -2) / memory)
+            yield state.place

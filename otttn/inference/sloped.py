@@ -129,5 +129,5 @@ class Sloped:
             by_parts.append(widened(np.vstack([by_z, np.tile(by_decay / 2, 2), by_level])))
         by_trend, pull = np.vstack(shares * (own.T @ (others @ self._trend))).T, (self._shares * pull).ravel()
         slopes = np.add(*np.hsplit(self._ends.pulled_back(by_parts, by_trend, pull), 2))
-        slopes[self.parameters.at["nugget"][readings.axes], np.arange(len(readings))] = by_noise
+        slopes[self.parameters.at.nugget[readings.axes], np.arange(len(readings))] = by_noise
         return slopes

@@ -18,6 +18,7 @@ from otttn.inference.powers import Inputs, Link
 from otttn.inference.process import Conditioned
 from otttn.inference.sampling import State
 from otttn.inference.sloped import Sloped, end_points
+from otttn.kernels.coordinates import Places
 from otttn.kernels.elementary import bent
 from otttn.linear.precision import ROUNDING
 
@@ -30,7 +31,8 @@ def prior_for(inputs: Inputs, link: Link, readings: int, has_slopes: bool) -> Hi
     plain, size, spread = inputs.plain, len(inputs.plain), tuning.SCALE_SPREAD
     room, is_guide = 1 + readings // (2 * size), (np.arange(size) >= size - inputs.guides)[:, None]
     count, ridges = min(size, room, tuning.MOST_DIRECTIONS), min(room, tuning.MOST_RIDGES)
-    prior = Hierarchy((size + ridges + 2) * (count + ridges * tuning.PLANES + tuning.FEW + 1) + len(link.plain))
+    most = (size + ridges + 2) * (count + ridges * tuning.PLANES + tuning.FEW + 1) + len(link.plain)
+    prior = Hierarchy(most, Places)
     fixed, normal, vanishing = prior.fixed, prior.normal, prior.vanishing
 
     def scale(doubt: float = 1.0) -> np.ndarray:
@@ -111,7 +113,7 @@ class Warped:
     def __call__(self, normals: np.ndarray, blur: np.ndarray | float, rng: np.random.Generator) -> State:
         member = Member(self, normals, blur)
         given, runs, (count, outputs) = member.given, member.runs, self.targets.shape
-        pull, link = given.dual / given.amplitude, runs.parameters.at["link"]
+        pull, link = given.dual / given.amplitude, runs.parameters.at.link
         own, others = given.random_slope(round(tuning.TRACE_PROBES * self.voices), rng)
         slopes = runs.slopes(own, others, -pull[:, 0]) @ np.ones((count, 1))
         slopes[link, 0] = np.sum(pull * member.by_link - member.scores, axis=0) / outputs
@@ -126,7 +128,9 @@ class Warped:
             jacobian = blas.dtrmm(1.0, whitening, member.pullback(slopes).T, lower=1, overwrite_b=1).T
             # The amplitude follows the parameters, and takes up any change of scale.
             jacobian -= np.outer(jacobian @ white, white / (white @ white))
-            return self.voices * (jacobian @ jacobian.T) + np.eye(len(normals))
+            matrix = (jacobian := jacobian * self.voices**0.5) @ jacobian.T
+            np.einsum("ii->i", matrix)[:] += 1
+            return matrix
 
         def wanted_blur() -> np.ndarray:
             """A part of the runs that is fitted far more exactly than the rest must not outweigh it."""

@@ -1,8 +1,8 @@
 """Work on all cores, for functions that spend their time outside the interpreter's lock."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
-from threading import Thread, local
+from collections.abc import Callable, Iterator, Sequence
+from threading import Lock, Thread, local
 from typing import Any
 
 from numba import config
@@ -41,3 +41,15 @@ def in_parallel[Item, Result](function: Callable[[Item], Result], items: Sequenc
     if errors:
         raise errors[0]
     return results
+
+
+def in_turns[Item](streams: Sequence[Iterator[Item]], count: int, most: int) -> list[list[Item]]:
+    """So many items of each stream. Threads take one at a time, so three streams keep two cores busy."""
+    locks, items = [Lock() for _ in streams], [list[Item]() for _ in streams]
+
+    def advance(stream: int) -> None:
+        with locks[stream]:
+            items[stream].append(next(streams[stream]))
+
+    in_parallel(advance, list(range(len(streams))) * count, min(most, len(streams)))
+    return items
