@@ -17,7 +17,7 @@ def expected_error(score: float, evidence: Evidence, are_chosen: bool, is_bounde
     only its rivals can show it. Runs that `are_chosen` reach there, and a law that `is_bounded` has less there.
     """
     known = min(evidence.noise + evidence.gap**2, score**2)
-    power = tuning.OPTIMISM * min(1.0, tuning.MINOR + evidence.spent / tuning.MINOR) * tuning.FULLEST**is_bounded
+    power = tuning.OPTIMISM * min(1.0, tuning.MINOR + evidence.spent / tuning.MINOR) * tuning.BOUNDED_SHARE**is_bounded
     # Where a few residuals make up the mean square, larger ones are yet to be met.
     peaking = max(tuning.NEGLIGIBLE * rms(evidence.left_out) / (evidence.scale + TINY), 1) ** tuning.PEAKING_POWER
     level = np.clip(score, TINY, 1)

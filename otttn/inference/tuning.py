@@ -144,11 +144,12 @@ WHITEST = 0.995
 
 # These calibrate the posterior, and tests/benchmarks/calibrate.py refits them.
 # The error of a search's winner: a factor and a power on its score, a power on how far its RMS residual
-# exceeds the usual one, and a factor on its distance from its rivals.
+# exceeds the usual one, and a factor on its distance from its rivals. A bounded law keeps a share of the first power.
 OWN_FACTOR = 0.63
 OPTIMISM = 0.16
 PEAKING_POWER = 0.49
 RIVAL_FACTOR = 0.82
+BOUNDED_SHARE = 0.67
 # Factors on the deviations of unseen degrees and of unseen interactions.
 UNSEEN_DEGREES = 0.25
 UNSEEN_INTERACTIONS = 0.66
