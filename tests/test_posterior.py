@@ -16,6 +16,7 @@ from test_designs import fitted, grid
 import otttn
 from otttn.api.result import study_of
 from otttn.bases.law import InputLaw
+from otttn.inference.between import Between
 from otttn.inference.covariances import StationaryCovariance
 from otttn.inference.data import Data
 from otttn.inference.gauss_newton import solved
@@ -39,6 +40,16 @@ def test_a_process_against_dense_formulas(rng):
     assert_allclose(process.variances(new), process.covariances(new).diagonal(), atol=1e-9)
     others = np.linalg.solve(noisy[1:, 1:], y[1:] - y.mean()) @ noisy[1:, 0]
     assert process.left_out[0] == pytest.approx(y[0] - y.mean() - others)
+
+
+@given(generators)
+def test_the_error_between_runs_follows_the_variance_that_it_is_told(rng):
+    x, probes, new = (rng.uniform(-1, 1, (count, 2)) for count in (9, 250, 50))
+    covariance = StationaryCovariance.of([UNIFORM] * 2)
+    plain = Between(Process(covariance, np.append(covariance.start, -3), Data(x, x[:, :1], np.ones(9))), 0.0)
+    told = Data(probes, (7 * plain.variances(probes) * np.exp(2 * probes[:, 1]))[:, None], np.ones(250))
+    factors = plain.following(told).variances(new) / plain.variances(new) / np.exp(2 * new[:, 1])
+    assert_allclose(factors, factors.mean(), rtol=0.15)
 
 
 def test_gauss_newton_finds_a_decay_and_the_noise():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from otttn.kernels.lanes import widened
-from otttn.kernels.smoothing import smoothed
+from otttn.kernels.smoothing import both_ways, smoothed
 
 
 def over_all_paths(emissions, first, transitions):
@@ -27,8 +27,7 @@ def test_chains_are_smoothed_as_their_paths_add_up(shape, seed):
     (levels, lengths), rng = shape, np.random.default_rng(seed)
     first, transitions = rng.dirichlet(np.ones(levels)), rng.dirichlet(np.ones(levels), (2, levels))
     emissions, ends = rng.random((sum(lengths), levels)), np.cumsum(lengths)
-    tables = [widened(np.vstack(each)).reshape(2, levels, -1) for each in (transitions, transitions.swapaxes(1, 2))]
-    chances, evidence = smoothed(widened(emissions), ends, first, *tables)
+    chances, evidence = smoothed(widened(emissions), ends, first, *both_ways(transitions))
     for kind, chain in product(range(2), np.flatnonzero(lengths)):
         rows = slice(ends[chain] - lengths[chain], ends[chain])
         expected, marginals = over_all_paths(emissions[rows], first, transitions[kind])

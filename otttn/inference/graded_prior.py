@@ -13,7 +13,7 @@ import numpy as np
 
 from otttn.inference import tuning
 from otttn.kernels.lanes import widened
-from otttn.kernels.smoothing import smoothed
+from otttn.kernels.smoothing import both_ways, smoothed
 from otttn.linear.precision import EPSILON, TINY
 from otttn.network.pivoting import Pivoted
 
@@ -41,18 +41,12 @@ _SLAB = _normalised(np.exp(np.minimum(tuning.BROAD_SLOPE * _LEVELS, -_LEVELS)) *
 _BROAD = _mixed(_SLAB, _ZERO, 2 * tuning.GAP)
 
 
-def _transitions() -> np.ndarray:
+@cache
+def _transitions() -> list[np.ndarray]:
     steps = _around(_LEVELS - _RATES[:, None], (tuning.LEVEL_STEP / 2 + tuning.SPREAD_GROWTH * _RATES)[:, None, None])
     steps = _mixed(steps, _ZERO, tuning.DEATH)
     steps[:, 0] = _ZERO
-    return _mixed(steps, _BROAD, tuning.REVIVAL)
-
-
-@cache
-def _both_ways() -> tuple[np.ndarray, ...]:
-    """For each rate, the transitions and their transpose, as the kernel takes them."""
-    tables = (steps := _transitions()), steps.swapaxes(1, 2)
-    return tuple(widened(each.reshape(-1, len(_LEVELS))).reshape(*steps.shape[:2], -1) for each in tables)
+    return both_ways(_mixed(steps, _BROAD, tuning.REVIVAL))
 
 
 class GradedPrior:
@@ -163,7 +157,7 @@ class GradedPrior:
         rows = (np.cumsum(live) - 1)[places[is_live]]
         emissions[is_live] = likelihood[rows]
         emissions = widened(_mixed(emissions, emissions[:, :1], tuning.GAP))
-        chances, evidence = smoothed(emissions, np.cumsum(lengths), _BROAD, *_both_ways())
+        chances, evidence = smoothed(emissions, np.cumsum(lengths), _BROAD, *_transitions())
         evidence = evidence @ self._same_leaf
         rates = np.repeat(np.exp(evidence - evidence.max(axis=0)), lengths, axis=1)
         prior[rows] = _mixed(_normalised(np.einsum("rpl,rp->pl", chances, rates)[is_live]), _ZERO, tuning.GAP)

@@ -16,7 +16,8 @@ from otttn.bases.coordinate import Coordinate
 from otttn.bases.measure import Measure
 from otttn.inference import tuning
 from otttn.inference.guides import Guide
-from otttn.kernels.elementary import LEAST_BEND
+from otttn.kernels.compilation import frozen
+from otttn.kernels.elementary import unbent
 from otttn.kernels.machine import AFFINE, LOGARITHM
 from otttn.kernels.program import ONES, Assembler, Program, Rows
 from otttn.linear.precision import FAINT, ROUNDING, TINY
@@ -90,7 +91,6 @@ class Link:
 
     def outputs(self, latent: np.ndarray, bend: np.ndarray) -> np.ndarray:
         """A power can end in a pole, so they go only so far past the runs'."""
-        bend = np.where(np.abs(bend) < LEAST_BEND, LEAST_BEND, bend)
-        scores = np.log1p(np.maximum(bend * latent, ROUNDING - 1)) / bend
+        scores = unbent(frozen(latent.reshape(-1, len(bend))), bend, ROUNDING).reshape(latent.shape)
         raw = np.clip(self._centre + self._spread * scores, *self._ends)
         return np.where(self._is_signed, self._signs * np.exp(raw * self._is_signed), raw)

@@ -1,5 +1,6 @@
 """A posterior's white noise, where it was stated or is found to vary."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from otttn.inference.noise_shapes import NoiseShape, learned_shape, shape_covari
 from otttn.inference.posterior import Posterior
 from otttn.inference.preparation import Prepared, normal_scores, relative
 from otttn.inference.probes import probes_of
+from otttn.inference.process import Process
 
 
 def _residuals(posterior: Posterior, runs: Prepared) -> np.ndarray:
@@ -26,7 +28,7 @@ def _stated_with_misfit(posterior: Posterior, runs: Prepared, noises: np.ndarray
 
 def _squares(
     posterior: Posterior, runs: Prepared, left_out: np.ndarray | None, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
     """Squared residuals, and the variance in them that is no noise.
 
     A fit follows a part of the noise, most of all where runs weigh much. So they are those left out, where known.
@@ -48,10 +50,11 @@ def with_noise(
     if 0 < len(outputs) <= tuning.MOST_SEPARATE_OUTPUTS:
         rows = rng.permutation(len(data))[: tuning.MOST_CONDITIONED_RUNS]
         probes = probes_of(law, tuning.LARGEST_MATRIX, rng)
+        shape_of: Callable[..., Process | None]
         if runs.stated is None:
             shape_of, tables = learned_shape, _squares(posterior, runs, left_out, rows)
         else:
-            shape_of, tables = stated_shape, [_stated_with_misfit(posterior, runs, data.noises)[rows]]
+            shape_of, tables = stated_shape, (_stated_with_misfit(posterior, runs, data.noises)[rows],)
         for output in outputs.tolist():
             at_runs, at_probes = (posterior.mean.marginal([output])(x)[:, 0] for x in (data.x[rows], probes.x))
             covariance, x = shape_covariance(law, at_runs), np.column_stack([data.x[rows], at_runs])

@@ -14,7 +14,7 @@ from otttn.kernels.lanes import filled
 
 _ROOT_OF_HALF_BITS = 0x3FE6A09E667F3BCD
 # A smaller bend would lose its own slope to rounding.
-LEAST_BEND = 1e-6
+_LEAST_BEND = 1e-6
 
 
 def _native(builder: Any, name: str, arguments: Any) -> Any:
@@ -88,20 +88,20 @@ def excess_of(exponent: Any) -> Any:
 
 
 @inlined
-def safe_bend(bend: float) -> float:
-    return LEAST_BEND if abs(bend) < LEAST_BEND else bend
+def _safe_bend(bend: float) -> float:
+    return _LEAST_BEND if abs(bend) < _LEAST_BEND else bend
 
 
 @inlined
 def bent_by(score: Any, bend: float) -> Any:
     """(exp(bend score) - 1) / bend, which stops rising where a one would be lost beside it."""
-    return excess_of(min(score * safe_bend(bend), 30.0)) * (1 / safe_bend(bend))
+    return excess_of(min(score * _safe_bend(bend), 30.0)) * (1 / _safe_bend(bend))
 
 
 @inlined
 def by_bend(score: Any, value: Any, bend: float) -> Any:
     """The slope of that value in its bend."""
-    return score * value + (score - value) * (1 / safe_bend(bend))
+    return score * value + (score - value) * (1 / _safe_bend(bend))
 
 
 @kernel
@@ -114,6 +114,17 @@ def bent(scores: np.ndarray, bends: np.ndarray) -> tuple[np.ndarray, np.ndarray]
             values[row, column] = value = bent_by(score, bends[column])
             slopes[row, column] = by_bend(score, value, bends[column])
     return values, slopes
+
+
+@kernel
+def unbent(values: np.ndarray, bends: np.ndarray, least: float) -> np.ndarray:
+    """The inverse of `bent`. Past its pole, the exponential is taken to be `least`."""
+    scores = np.empty(values.shape)
+    for row in range(len(values)):
+        for column in range(len(bends)):
+            bend = _safe_bend(bends[column])
+            scores[row, column] = math.log1p(np.maximum(bend * values[row, column], least - 1)) / bend
+    return scores
 
 
 @kernel

@@ -5,7 +5,13 @@ import math
 import numpy as np
 
 from otttn.kernels.compilation import inlined, kernel
-from otttn.kernels.lanes import WIDE, fill_wide, get, put, total, wide_rows
+from otttn.kernels.lanes import WIDE, fill_wide, get, put, total, wide_rows, widened
+
+
+def both_ways(transitions: np.ndarray) -> list[np.ndarray]:
+    """Each kind's matrix and its transpose, as `smoothed` takes them."""
+    tables = transitions, transitions.swapaxes(1, 2)
+    return [widened(np.vstack(list(each))).reshape(*transitions.shape[:2], -1) for each in tables]
 
 
 @inlined

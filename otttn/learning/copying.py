@@ -84,8 +84,10 @@ def copied(problem: Problem, original: Original, rng: np.random.Generator) -> Co
     shapes = problem.shapes(wide_physical_coordinate)
     tree = problem.constraints.fixed_tree or Tree.balanced(original.order)
 
-    def model(x: np.ndarray) -> np.ndarray:
-        return original(x) if x.shape[1] == problem.law.dimension else original.drawn(x[:, :-1], x[:, -1])
+    def model(points: np.ndarray) -> np.ndarray:
+        """Slices carry the level of their draw after the inputs."""
+        x, levels = np.hsplit(points, [problem.law.dimension])
+        return original.drawn(x, levels[:, 0]) if levels.size else original(x)
 
     def passed(shapes: Sequence[Shape], rank: int, slices: Data, fewest: int) -> tuple[Copy, Tensor]:
         constraints = Constraints(problem.bases(shapes), error, tree, False, None, min(rank, problem.highest_rank))
