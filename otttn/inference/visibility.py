@@ -67,7 +67,7 @@ def directions_of(data: Data, law: InputLaw, paired: list[int]) -> tuple[list[Ba
     terms = np.array(sorted(np.ndindex(size, size), key=lambda term: (min(term) > 0, sum(term))))
     # No more of them than half the runs, which random ones would then see.
     orders = terms.sum(axis=1)
-    terms = terms[orders <= max(np.sort(orders)[: len(data) // 2 + 1][-1], 2)]
+    terms = terms[(orders <= 2) | (2 * np.cumsum(np.bincount(orders))[orders] <= len(data))]
     # An input that leaves its usual value in fewer runs than it has partners cannot show which of them it acts with.
     departures = {index: len(data) - np.unique(data.x[:, index], return_counts=True)[1].max() for index in paired}
     for (first, i), (second, j) in combinations(enumerate(paired), 2):
