@@ -55,9 +55,10 @@ def test_a_coarse_model_teaches_its_direction_where_its_values_say_little(unit):
     assert np.median([fine.error(alone.predict) / fine.error(both.predict) for alone, both in fits]) > 2
 
 
-def test_a_useless_model_does_no_harm(alone):
-    x = COARSE.sample(30)[0]
-    assert FINE.error(fused(FINE, (x, np.ones(30)), (x, x[:, 0] ** 4)).predict) < 1.1 * FINE.error(alone.predict)
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 8))])
+def test_a_useless_model_does_no_harm(seed):
+    x, alone = COARSE.sample(30)[0], FINE.error(fused(FINE, seed=seed).predict)
+    assert FINE.error(fused(FINE, (x, np.ones(30)), (x, x[:, 0] ** 4), seed=seed).predict) < 1.1 * alone
 
 
 def test_a_study_spends_its_budget_on_both_models():

@@ -39,7 +39,9 @@ def guided(problem: Problem, alone: Candidate, rng: np.random.Generator) -> Cand
         (own,) = (pooled := Pooled(problem, data, kin, rng)).evidence
         originals.append((pooled, problem.probes.mean(own.variances) + own.noise))
     # Few runs score a fit roughly. So guides that follow the output have the benefit of the doubt, and others do not.
-    bar, helpful = (tuning.MARGIN - data.unguided_share * (tuning.MARGIN - 0.5)) * alone.error, []
+    # The fewer the runs, the more a stranger can seem to gain by luck.
+    luck = min(np.exp(-tuning.FAR_BEHIND / len(data)), 0.5)
+    bar, helpful = (tuning.MARGIN - data.unguided_share * (tuning.MARGIN - luck)) * alone.error, []
     for original, hidden in originals:
         if problem.validation is not None or score(problem, original.evidence[0]) ** 2 + hidden <= bar**2:
             copy = copied(problem, original, rng).fits[0]
