@@ -120,8 +120,8 @@ def test_a_rare_level(seen):
 @pytest.mark.slow
 def test_rounded_copies_are_no_more_evidence(rounded):
     x = ISHIGAMI.sample(20)[0]
-    alone, doubled = ([fitted(ISHIGAMI, each) for _ in range(3)] for each in (x, np.vstack([x, rounded(x)])))
-    first, second = (np.mean([result.getErrorEstimate()[0] for result in each]) for each in (alone, doubled))
+    alone, doubled = ([fitted(ISHIGAMI, each) for _ in range(5)] for each in (x, np.vstack([x, rounded(x)])))
+    first, second = (np.median([result.getErrorEstimate()[0] for result in each]) for each in (alone, doubled))
     assert second == pytest.approx(first, rel=0.2)
     assert otttn.TreeTensorValidation(doubled[0], 3).computeR2Score()[0] < 0.9
 

@@ -170,6 +170,21 @@ def test_a_version_5_file_still_opens():
     assert "24 left-out runs" in old.drawPredictions().getTitle()
 
 
+def test_a_version_6_file_still_opens():
+    old, x = TreeTensorResult.Load(FIXTURES / "version6.otttn"), [[0.3, 0.3], [-0.8, 0.9]]
+    assert_allclose(old.predict(x), [[0.663533], [0.667697]], rtol=1e-5)
+    assert_allclose(old.predictStandardDeviation(x), [[0.0203018], [0.0622178]], rtol=1e-4)
+
+
+@pytest.mark.parametrize("probes", [0, 9999, "all"])
+def test_a_damaged_relief_gets_a_clear_error(tmp_path, probes):
+    def change(header, arrays):
+        header["sources"][0]["relief"]["probes"] = probes
+
+    with pytest.raises(ValueError, match="damaged"):
+        TreeTensorResult.Load(rewritten(tmp_path / "bad.otttn", change, "version6.otttn"))
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -24,10 +24,6 @@ class InputLaw:
     def dimension(self) -> int:
         return len(self.marginals)
 
-    @property
-    def is_bounded(self) -> bool:
-        return all(np.isfinite([measure.lower, measure.upper]).all() for measure in self.marginals)
-
     def marginal(self, kept: Sequence[int]) -> InputLaw:
         return InputLaw([self.marginals[i] for i in kept], lambda count: self.draw(count)[:, kept], self.independent)
 

@@ -10,14 +10,14 @@ from otttn.inference.evidence import Evidence
 from otttn.linear.precision import TINY
 
 
-def expected_error(score: float, evidence: Evidence, are_chosen: bool, is_bounded: bool = False) -> float:
+def expected_error(score: float, evidence: Evidence, are_chosen: bool) -> float:
     """Noise and a copy's gap are known. The rest of the score was selected for being low.
 
     The more accurate a fit to random runs, the more of its error lies past the outermost ones, where
-    only its rivals can show it. Runs that `are_chosen` reach there, and a law that `is_bounded` has less there.
+    only its rivals can show it. Runs that `are_chosen` reach there.
     """
     known = min(evidence.noise + evidence.gap**2, score**2)
-    power = tuning.OPTIMISM * min(1.0, tuning.MINOR + evidence.spent / tuning.MINOR) * tuning.BOUNDED_SHARE**is_bounded
+    power = tuning.OPTIMISM * min(1.0, tuning.MINOR + evidence.spent / tuning.MINOR)
     # Where a few residuals make up the mean square, larger ones are yet to be met.
     peaking = max(tuning.NEGLIGIBLE * rms(evidence.left_out) / (evidence.scale + TINY), 1) ** tuning.PEAKING_POWER
     level = np.clip(score, TINY, 1)

@@ -142,16 +142,16 @@ LEAST_UNSEEN = 0.03
 # The largest share of an error that is taken for noise.
 WHITEST = 0.995
 
-# These calibrate the posterior, and tests/benchmarks/calibrate.py refits them.
+# These calibrate the posterior. tests/benchmarks/calibrate.py refits them, and its optimum is flat.
 # The error of a search's winner: a factor and a power on its score, a power on how far its RMS residual
-# exceeds the usual one, and a factor on its distance from its rivals. A bounded law keeps a share of the first power.
+# exceeds the usual one, and a factor on its distance from its rivals.
 OWN_FACTOR = 0.63
-OPTIMISM = 0.16
+OPTIMISM = 0.14
 PEAKING_POWER = 0.49
 RIVAL_FACTOR = 0.82
-BOUNDED_SHARE = 0.67
-# Factors on the deviations of unseen degrees and of unseen interactions.
+# Factors on the deviations of unseen degrees and interactions. Smooth solvers would set the first to zero, but a
+# function that hides between a grid's levels needs it.
 UNSEEN_DEGREES = 0.25
 UNSEEN_INTERACTIONS = 0.66
-# The factor on the widths of intervals.
+# The factor on the widths of intervals. Exact runs of solvers need only 1.2, and noisy ones this.
 INTERVAL_WIDTH = 1.55

@@ -67,7 +67,7 @@ def concluded(outcome: Outcome, runs: Prepared, law: InputLaw, rng: np.random.Ge
             replace(own, noise=max(own.noise, white_part(rms(own.left_out), miss, own.gap)))
             for own, miss in zip(evidence, misses)
         ]
-        errors = np.array([expected_error(*each, are_chosen, law.is_bounded) for each in zip(errors, evidence)])
+        errors = np.array([expected_error(*each, are_chosen) for each in zip(errors, evidence)])
     errors = np.where(np.any(runs.data.y != 0, axis=0), errors, _error_of_constants(runs) * (not outcome.measured))
     function = limited(in_user_units(outcome.function, runs), law, errors.max())
     gaps = np.array([own.gap for own in outcome.evidence] or [0.0])

@@ -35,10 +35,7 @@ from otttn.linear.factorisations import one_blas_thread
 from otttn.network.constraints import Constraints
 
 FLOOR = 1e-8
-ERROR_NUMBERS = (
-    *("OWN_FACTOR", "OPTIMISM", "PEAKING_POWER", "RIVAL_FACTOR", "BOUNDED_SHARE"),
-    *("UNSEEN_DEGREES", "UNSEEN_INTERACTIONS"),
-)
+ERROR_NUMBERS = ("OWN_FACTOR", "OPTIMISM", "PEAKING_POWER", "RIVAL_FACTOR", "UNSEEN_DEGREES", "UNSEEN_INTERACTIONS")
 # An estimate that is too low does more harm than one as much too high.
 ASYMMETRY = 2.0
 
@@ -80,7 +77,7 @@ def error_facts(key, folder):
     return (
         error,
         case.outcome.errors[0],
-        (evidence, False, case.law.is_bounded),
+        (evidence, False),
         unseen / np.square([tuning.UNSEEN_DEGREES, tuning.UNSEEN_INTERACTIONS]),
         signal,
     )
