@@ -226,7 +226,8 @@ class Learner:
         return replace(best, function=swept.function, error=error) if error < tuning.TIE * best.error else best
 
     def _swept(self, data: Data, validation: Data | None, start: TensorFunction, constraints: Constraints) -> Outcome:
-        options = LearningOptions(validation=validation and replace(validation, y=validation.y - start.offset))
+        validation = validation and replace(validation, y=validation.y - start.offset)
+        options = LearningOptions(validation=validation, most_work=tuning.MOST_WORK)
         data = replace(data, y=data.y - start.offset)
         outcome = learn_by_sweeps(data, self._law, constraints, options, self._rng, self._report, start)
         function = replace(outcome.function, offset=start.offset)

@@ -36,13 +36,17 @@ _MOST_HELD_OUT = 5000
 
 @dataclass(frozen=True)
 class LearningOptions:
-    """`validation` holds the user's own runs for judging candidates, and takes the place of `selection`."""
+    """`validation` holds the user's own runs for judging candidates, and takes the place of `selection`.
+
+    Ranks stop growing once the sweeps have taken `most_work`.
+    """
 
     method: str = "automatic"
     regularisation: str = "none"
     selection: str = "cross-validation"
     complexity: str = "stored"
     validation: Data | None = None
+    most_work: float = np.inf
 
 
 def raised_ranks(tensor: Tensor, richer: Tensor, most: int | None, floor: float = 0.0) -> list[int] | None:
@@ -193,7 +197,7 @@ def learn_by_sweeps(
         error = history[-1].error
         best, stalled = min(best, error), 0 if error < 0.97 * best else stalled + 1
         patience = _PATIENCE + law.dimension // 2 if history[-1].training_error > 0.5 * error else _PATIENCE
-        if error < max(constraints.tolerance or 0.0, EXACT) or stalled >= patience:
+        if error < max(constraints.tolerance or 0.0, EXACT) or stalled >= patience or sweeper.work > options.most_work:
             break
     by_slope = options.selection == "slope-heuristics" and options.validation is None
     chosen = by_slope_heuristics(history) if by_slope else simplest_of_the_best(history)

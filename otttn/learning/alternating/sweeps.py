@@ -34,10 +34,14 @@ REGULARISATIONS: dict[str, CoreSolver | None] = {
 
 
 class Sweeper:
-    """Fits tensors to targets. The leaves of the `adapted` inputs choose their degree at every solve."""
+    """Fits tensors to targets. The leaves of the `adapted` inputs choose their degree at every solve.
+
+    `work` counts the arithmetic of the normal equations so far.
+    """
 
     def __init__(self, data: Observations, regularisation: str = "none", adapted: Collection[int] = ()) -> None:
         self.data, self._solver, self._adapted = data, REGULARISATIONS[regularisation], adapted
+        self.work = 0.0
 
     def on(self, data: Observations) -> Sweeper:
         sweeper = copy.copy(self)
@@ -65,6 +69,7 @@ class Sweeper:
         adapted = tree.is_leaf(node) and tree.children[node][0] in self._adapted
         if not adapted and (self._solver is not None or (1.5 * core.size > len(targets) and not tree.is_leaf(node))):
             return (self._solver or solve_ridge)(environment.design(), targets)
+        self.work += len(targets) * core.size**2 / 2**core.ndim
         gram, moments = environment.normal_equations(blocks)
         solution = solve_factored(cholesky(gram.T), moments)
         if adapted:
