@@ -14,13 +14,16 @@ from scipy.optimize import approx_fprime
 
 import otttn
 from otttn import DimensionTree
+from otttn.bases.law import InputLaw
 from otttn.inference import tuning
 from otttn.inference.covariances import StationaryCovariance
+from otttn.inference.data import Data
 from otttn.learning.alternating import algorithm as alternating
 from otttn.learning.alternating.selection import by_slope_heuristics
-from otttn.learning.records import Record
+from otttn.learning.records import Record, ignore
 from otttn.linear.least_squares import lasso_order
 from otttn.linear.ridge import Ridge
+from otttn.network.constraints import Constraints
 
 generators = st.integers(0, 10**6).map(np.random.default_rng)
 SMOOTH = Problem(cube(4), lambda x: np.exp(x[:, 0] * x[:, 2] / 2) + np.sin(x[:, 1] + x[:, 3]))
@@ -220,6 +223,17 @@ def test_large_samples_hand_over_to_refinement_and_then_to_sweeps(monkeypatch):
     result = fitted(problem, 6000)
     assert set(np.array(result.getCandidateHistory())[:, 3]) == {60, 150, 4800}
     assert problem.error(result.predict) < 0.004
+
+
+def test_sweeps_stop_growing_ranks_at_their_limit_on_work():
+    x, y = SMOOTH.sample(300)
+    runs, law = Data(x, y[:, None] / y.std(), np.ones(300)), InputLaw([UNIFORM] * 4, None)
+
+    def candidates(most_work):
+        options, rng = alternating.LearningOptions(most_work=most_work), np.random.default_rng(0)
+        return len(alternating.learn_by_sweeps(runs, law, Constraints([None] * 4), options, rng, ignore).history)
+
+    assert candidates(1) == 2 < candidates(1e7) < candidates(np.inf)
 
 
 @pytest.mark.slow
