@@ -158,7 +158,7 @@ class _Descent:
 
 
 def solved(model: NetworkModel, prior: GradedPrior, data: Data, start: np.ndarray, noise: float) -> Solution:
-    """Iterate until the noise level settles.
+    """Iterate until the noise level settles, or falls only slowly after as much work as a whole search may take.
 
     `noise` is a first guess of its variance, better too high than too low.
     """
@@ -168,7 +168,9 @@ def solved(model: NetworkModel, prior: GradedPrior, data: Data, start: np.ndarra
         for step in range(tuning.STEPS):
             state.iterate()
             steady = tuning.PROGRESS**0.5 * earlier < state.noise < last / tuning.PROGRESS
-            if step > tuning.TRIES and steady and tuning.TIE * state.freedoms.sum() > freedom:
+            is_settled = steady and tuning.TIE * state.freedoms.sum() > freedom
+            is_dear = state.work > tuning.MOST_WORK and state.noise > tuning.PROGRESS**2 * last
+            if step > tuning.TRIES and (is_settled or is_dear):
                 break
             earlier, last, freedom = last, state.noise, state.freedoms.sum()
         return state.solution()
