@@ -153,5 +153,5 @@ RIVAL_FACTOR = 0.82
 # function that hides between a grid's levels needs it.
 UNSEEN_DEGREES = 0.25
 UNSEEN_INTERACTIONS = 0.66
-# The factor on the widths of intervals. Exact runs of solvers need only 1.2, and noisy ones this.
+# The factor on the widths of intervals. The refit gives 1.2 on solvers, but kinks and fields need at least this.
 INTERVAL_WIDTH = 1.55
