@@ -40,6 +40,10 @@ def limited(function: TensorFunction, law: InputLaw, error: float) -> TensorFunc
     return replace(function, bases=bases)
 
 
+def _slopes(function: TensorFunction, x: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.mean(function.gradient(x)[..., 0] ** 2, axis=0))
+
+
 @dataclass(frozen=True, eq=False)
 class Continuation(Features):
     """An error of that `size` grows as the bases do from a bound to its limit, and then as the function varies inside.
@@ -68,13 +72,11 @@ class Continuation(Features):
         ]
         if not ends:
             return None
-        table, some = np.array(ends), x[: tuning.FEW**2]
-        inputs = table[:, 0].astype(int)
-        is_moved = (inputs[:, None] == np.arange(law.dimension))[:, None]
-        faces = np.where(is_moved, table[:, 1, None, None], some)
-        inside, at_faces = np.split(function.gradient(np.vstack([x, *faces]))[..., 0] ** 2, [len(x)])
-        squares = np.maximum(inside.mean(axis=0), at_faces.reshape(faces.shape).mean(axis=1))[is_moved[:, 0]]
-        return Continuation.on(function, np.column_stack([table, np.sqrt(squares)]), tuning.MINOR * error)
+        inside, table = _slopes(function, x), []
+        for index, bound, limit in ends:
+            face = np.where(np.arange(law.dimension) == index, bound, x[: tuning.FEW**2])
+            table.append((index, bound, limit, max(inside[index], _slopes(function, face)[index])))
+        return Continuation.on(function, np.array(table), tuning.MINOR * error)
 
     def features(self, x: np.ndarray) -> np.ndarray:
         inputs, bounds, limits, slopes = self.ends.T
