@@ -80,8 +80,10 @@ def test_pure_noise_does_not_run_away(settings):
     assert result.getErrorEstimate()[0] > 0.8
 
 
-def test_least_squares_copes_with_noise():
-    problem, rng = henon_heiles(4), np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(4))
+def test_least_squares_copes_with_noise(seed):
+    ot.RandomGenerator.SetSeed(seed)
+    problem, rng = henon_heiles(4), np.random.default_rng(seed)
     noisy = Problem(problem.distribution, lambda x: problem.formula(x) + 0.003 * rng.standard_normal(len(x)))
     with pytest.warns(AccuracyWarning, match="tolerance"):
         result = finished(noisy.model(), cube(4), Projection="least-squares", Refinement=False, Tolerance=1e-6)

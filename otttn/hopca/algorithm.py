@@ -14,7 +14,7 @@ from otttn.hopca import projection
 from otttn.hopca.projection import Projection, Table
 from otttn.hopca.scheduling import Step, sliced, together
 from otttn.linear.factorisations import svd
-from otttn.linear.truncation import rank_within
+from otttn.linear.truncation import rank_above_noise, rank_within
 from otttn.network.constraints import Constraints, check_core_size
 from otttn.network.function import TensorFunction
 from otttn.network.gauge import input_spectra
@@ -242,8 +242,9 @@ class Hopca:
             count += len(columns)
             coefficients, noise = chosen.solve(values)
             u, singular, _ = svd(coefficients / np.sqrt(count))
-            allowed = max(self._share, noise * np.sqrt(len(self._scale)))
-            rank = min(rank_within(singular, allowed), most)
+            noise *= np.sqrt(len(self._scale))
+            allowed = max(self._share, noise)
+            rank = min(rank_within(singular, self._share), rank_above_noise(singular, noise, coefficients.shape), most)
             if self._options.sampling_factor is not None:
                 wanted = max(math.ceil(rank * self._options.sampling_factor), rank + 1)
             elif singular[0] == 0 and count < 8:
