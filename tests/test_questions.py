@@ -15,7 +15,7 @@ import otttn
 
 pytestmark = pytest.mark.usefixtures("hasty")
 POLYNOMIAL = Problem(cube(3), lambda x: x[:, 0] + x[:, 0] * x[:, 1] + x[:, 2] ** 2)
-WAVY = Problem(cube(3), lambda x: np.sin(2 * x[:, 0] + x[:, 1]) + np.abs(x[:, 2] - 0.2) * np.exp(x[:, 1]))
+WAVY = Problem(cube(3), lambda x: np.sin(2 * x[:, 0] + x[:, 1]) + np.abs(x @ [-0.5, 0, 1] - 0.2) * np.exp(x[:, 1]))
 SQUARES = Problem(ot.Normal(3), lambda x: np.column_stack([np.sum(x**2, axis=1), 5 - x[:, 0], 0 * x[:, 0] + 7]))
 
 
