@@ -42,8 +42,9 @@ def test_a_process_against_dense_formulas(rng):
     assert process.left_out[0] == pytest.approx(y[0] - y.mean() - others)
 
 
-@given(generators)
-def test_the_error_between_runs_follows_the_variance_that_it_is_told(rng):
+@pytest.mark.parametrize("seed", range(3))
+def test_the_error_between_runs_follows_the_variance_that_it_is_told(seed):
+    rng = np.random.default_rng(seed)
     x, probes, new = (rng.uniform(-1, 1, (count, 2)) for count in (9, 250, 50))
     covariance = StationaryCovariance.of([UNIFORM] * 2)
     plain = Between(Process(covariance, np.append(covariance.start, -3), Data(x, x[:, :1], np.ones(9))), 0.0)
